@@ -1,0 +1,1 @@
+"""Finding slides, scheduling and resuming. The only package that imports Dask."""

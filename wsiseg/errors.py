@@ -1,0 +1,17 @@
+"""The errors that wsiseg raises on purpose. Each message names the file, the cause and the remedy."""
+
+
+class WsisegError(Exception):
+    """A problem that the user can put right."""
+
+
+class UsageError(WsisegError):
+    """The command, its settings or its manifest are wrong, so no slide was tried."""
+
+
+class SlideError(WsisegError):
+    """One slide, or a file that belongs to it, cannot be used."""
+
+
+class UnreadableRegionError(SlideError):
+    """The slide opens, but some of its pixels cannot be decoded."""

@@ -1,0 +1,25 @@
+"""Writing files so that a reader never sees half of one."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+DRAFT_SUFFIX = ".wsiseg-draft"
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a draft to write, which replaces `path` if the block succeeds."""
+    draft = path.with_name(f".{uuid.uuid4().hex}{DRAFT_SUFFIX}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write(path: Path, content: str | bytes) -> None:
+    """Replace `path` in one step. Text is UTF-8."""
+    with atomic(path) as draft:
+        draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)

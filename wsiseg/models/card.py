@@ -1,0 +1,89 @@
+"""Model files: one safetensors file that holds the weights and a card that describes them."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, safe_open
+
+from wsiseg.errors import UsageError
+
+FORMAT_VERSION = 1
+WEIGHTS = Path(__file__).with_name("weights")
+BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
+
+Architecture = Literal["compact", "rsnn", "dsredn"]
+# Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
+STRIDE = 16
+# (default tile size, halo) in the model's pixels. The halo covers a 50 µm nucleus centred on a seam, with context.
+TILING = {"compact": (2048, 80), "dsredn": (1024, 96), "rsnn": (768, 96), "kfcm": (1024, 80)}
+
+
+class Decoding(BaseModel, frozen=True):
+    """What is chosen on validation images. `calibration` weighs the terms of `instances.evidence`."""
+
+    threshold: float = 0.0
+    calibration: tuple[float, float, float, float, float] = (0, 1, 0, 0, 0)
+    min_confidence: float = 0.0
+
+
+class DataCredit(BaseModel, frozen=True):
+    name: str
+    credit: str
+    licence: str
+    images: int
+
+
+class Card(BaseModel, frozen=True):
+    format_version: int = FORMAT_VERSION
+    architecture: Architecture | Literal["kfcm"]
+    mpp: float
+    macenko: bool = True
+    licence: str
+    data: tuple[DataCredit, ...] = ()
+    decoding: Decoding = Decoding()
+    recipe: dict[str, Any] = {}
+    validation: dict[str, dict[str, float]] = {}
+
+
+@dataclass(frozen=True)
+class Model:
+    """`source` is what finds it again on another machine: a bundled name or an absolute path."""
+
+    source: str
+    card: Card
+    checksum: str
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return Path(self.source).name
+
+
+KFCM = Model("kfcm", Card(architecture="kfcm", mpp=0.5, licence="Apache-2.0"), checksum="kfcm-1")
+
+
+def find_model(name: str) -> Model:
+    """A bundled model by its name, or a file that `wsiseg train` wrote."""
+    if name.lower() == "kfcm":
+        return KFCM
+    bundled = name.lower() in BUNDLED
+    path = WEIGHTS / f"{name.lower()}.safetensors" if bundled else Path(name).resolve()
+    if not path.is_file():
+        raise UsageError(f"{name}: no such model. Give one of {', '.join(BUNDLED)}, or a file from `wsiseg train`.")
+    return _read(name.lower() if bundled else str(path), path, path.stat().st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _read(source: str, path: Path, _modified: int) -> Model:
+    try:
+        with safe_open(path, "numpy") as file:
+            card = Card.model_validate_json((file.metadata() or {})["wsiseg"])
+    except (SafetensorError, KeyError, ValidationError, OSError) as error:
+        raise UsageError(f"{path}: not a wsiseg model. Give a .safetensors file from `wsiseg train`.") from error
+    if card.format_version > FORMAT_VERSION:
+        raise UsageError(f"{path}: made by a newer wsiseg. Upgrade wsiseg.")
+    return Model(source, card, hashlib.sha256(path.read_bytes()).hexdigest(), path)

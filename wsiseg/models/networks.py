@@ -1,0 +1,118 @@
+"""The three networks. Each maps normalised optical density (N, 3, H, W) to maps (N, 4, H, W).
+
+The maps are the foreground logit, the offset to the nucleus's centre (y, x), and the logit of the
+normalised distance to its edge, which serves only to guide training.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+MAPS = 4
+
+
+def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = False) -> nn.Sequential:
+    """Convolution, batch normalisation and ReLU."""
+    conv = nn.Conv2d(inputs, outputs, size, stride, (size - 1) // 2, bias=bias)
+    return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+
+
+class Residual(nn.Sequential):
+    """Blocks whose result is added to their input."""
+
+    def __init__(self, width: int, blocks: int) -> None:
+        super().__init__(*(conv_block(width, width) for _ in range(blocks)))
+
+    def forward(self, input: Tensor) -> Tensor:
+        return torch.add(input, super().forward(input))
+
+
+class Compact(nn.Module):
+    """A small U-Net in which nothing runs at full resolution, built of operations that quantise well."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (32, 64, 96, 128)
+        steps = list(zip(widths, widths[1:], strict=False))
+        self.stem = conv_block(3, widths[0], size=4, stride=2)
+        self.encoder = nn.ModuleList(
+            nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, blocks))
+            for (fine, coarse), blocks in zip(steps, (2, 2, 1), strict=True)
+        )
+        self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for fine, coarse in reversed(steps))
+        self.decoder = nn.ModuleList(conv_block(fine, fine) for fine, _ in reversed(steps))
+        self.head = nn.Conv2d(widths[0], MAPS * 4, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.stem(x)
+        skips = []
+        for stage in self.encoder:
+            skips.append(x)
+            x = stage(x)
+        for narrow, stage in zip(self.narrow, self.decoder, strict=True):
+            x = stage(functional.interpolate(narrow(x), scale_factor=2.0) + skips.pop())
+        return functional.pixel_shuffle(self.head(x), 2)
+
+
+class RSNN(nn.Module):
+    """R-SNN, layer for layer from table 2 of its paper. `paper_head` gives the paper's two-class output."""
+
+    def __init__(self, paper_head: bool = False) -> None:
+        super().__init__()
+        stages = ((3, 64, 2), (64, 128, 2), (128, 256, 3), (256, 512, 3))
+
+        def same_width(width: int, count: int) -> nn.Sequential:
+            return nn.Sequential(*(conv_block(width, width, bias=True) for _ in range(count)))
+
+        self.widen = nn.ModuleList(conv_block(narrow, wide, bias=True) for narrow, wide, _ in stages)
+        self.encoder = nn.ModuleList(same_width(wide, depth - 1) for _, wide, depth in stages)
+        self.decoder = nn.ModuleList(same_width(wide, depth - 1) for _, wide, depth in reversed(stages))
+        self.narrow = nn.ModuleList(conv_block(wide, narrow, bias=True) for narrow, wide, _ in stages[:0:-1])
+        self.head = conv_block(64, 2, bias=True) if paper_head else nn.Conv2d(64, MAPS, 3, padding=1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips = []
+        for widen, stage in zip(self.widen, self.encoder, strict=True):
+            residual = widen(x)
+            x, indices = functional.max_pool2d(stage(residual), 2, return_indices=True)
+            skips.append((residual, indices))
+        for stage, narrow in zip(self.decoder, [*self.narrow, self.head], strict=True):
+            residual, indices = skips.pop()
+            x = narrow(stage(functional.max_unpool2d(x, indices, 2, output_size=residual.shape[2:])) + residual)
+        return x
+
+
+class TwoPaths(nn.Module):
+    """DSREDN's block: a run of 3 x 3 convolutions, added to a single one in parallel."""
+
+    def __init__(self, inputs: int, outputs: int, depth: int, side_size: int) -> None:
+        super().__init__()
+        self.main = nn.Sequential(*(conv_block(outputs if i else inputs, outputs) for i in range(depth)))
+        self.side = conv_block(inputs, outputs, side_size)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.add(self.main(x), self.side(x))
+
+
+class DSREDN(nn.Module):
+    """A reconstruction of DSREDN from its paper's text: five stages of widths 16 to 256."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        widths = (16, 32, 64, 128, 256)
+        self.encoder = nn.ModuleList(TwoPaths(a, b, 3, 3) for a, b in zip((3, *widths), widths, strict=False))
+        self.decoder = nn.ModuleList(TwoPaths(3 * width, width, 2, 3) for width in widths[-2::-1])
+        self.head = nn.Conv2d(widths[0], MAPS, 1)
+
+    def forward(self, x: Tensor) -> Tensor:
+        skips: list[Tensor] = []
+        for stage in self.encoder:
+            skips.append(stage(functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for stage in self.decoder:
+            x = stage(torch.cat([functional.interpolate(x, scale_factor=2.0), skips.pop()], 1))
+        maps: Tensor = self.head(x)
+        return maps
+
+
+NETWORKS: dict[str, type[nn.Module]] = {"compact": Compact, "rsnn": RSNN, "dsredn": DSREDN}

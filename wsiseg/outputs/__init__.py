@@ -1,0 +1,1 @@
+"""Everything that is written for a slide or a batch."""

@@ -1,0 +1,1 @@
+"""The one segmentation path: survey a slide, segment its tiles, settle their seams."""

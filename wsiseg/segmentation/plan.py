@@ -1,0 +1,103 @@
+"""What the survey of a slide decides, which is all that a tile needs to know."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from wsiseg.geometry import Box
+from wsiseg.models.card import STRIDE, TILING, Model
+from wsiseg.nuclei.kfcm import Clusters
+from wsiseg.nuclei.stain import StainFit
+from wsiseg.settings import Settings, Stain
+from wsiseg.slides.annotations import Annotation
+from wsiseg.slides.opening import MppSource
+from wsiseg.slides.slide import Pair, Rgb
+
+
+class Method(BaseModel, frozen=True):
+    """How every slide of a run is segmented."""
+
+    model: str
+    checksum: str
+    stain: Stain
+    refine: bool
+    tile_size: int
+    halo: int
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings) -> "Method":
+        tile_size, halo = TILING[model.card.architecture]
+        return cls(
+            model=model.source,
+            checksum=model.checksum,
+            stain=settings.stain if model.card.macenko else "off",
+            refine=settings.refine,
+            tile_size=settings.tile_size or tile_size,
+            halo=int(np.ceil(halo * max(0.5 / model.card.mpp, 1))),
+        )
+
+
+class Plan(BaseModel, frozen=True):
+    """`scale` and `thumbnail_scale` are level-0 pixels per pixel. `tiles` are cores, in the model's pixels."""
+
+    method: Method
+    reader: str
+    canvas: Box
+    offset: tuple[int, int]
+    plane: int
+    has_icc_profile: bool
+    mpp: Pair
+    mpp_source: MppSource
+    file_mpp: Pair | None
+    scale: Pair
+    thumbnail_scale: Pair
+    tissue_mm2: float
+    pen_mm2: float
+    is_he: bool
+    stain: StainFit
+    blurred_share: float
+    clusters: Clusters | None
+    tiles: list[Box]
+
+    @property
+    def normalises(self) -> bool:
+        return self.is_he and self.method.stain != "off"
+
+    def window(self, core: Box) -> Box:
+        """What is read for a core. Past the slide's edge lies one stride of glass, whatever the tile size."""
+        slide = self.canvas.scale(1 / self.scale[0], 1 / self.scale[1]).grow(STRIDE).align(STRIDE)
+        return core.grow(self.method.halo).align(STRIDE) & slide
+
+    def reach(self, tile: int) -> Box:
+        """The level-0 box within which all of a tile's nuclei lie."""
+        return self.window(self.tiles[tile]).scale(*self.scale) & self.canvas
+
+    @cached_property
+    def _by_cell(self) -> dict[Box, int]:
+        return {next(core.cells(self.method.tile_size)): index for index, core in enumerate(self.tiles)}
+
+    def tiles_reaching(self, box: Box) -> Iterator[int]:
+        """The tiles whose nuclei may lie in a level-0 box."""
+        near = box.scale(1 / self.scale[0], 1 / self.scale[1]).grow(self.method.halo + STRIDE + 1)
+        for cell in near.cells(self.method.tile_size):
+            tile = self._by_cell.get(cell)
+            if tile is not None and not (self.reach(tile) & box).empty:
+                yield tile
+
+
+# The values of `Survey.cover`.
+GLASS, PEN, NEAR_TISSUE, TISSUE = range(4)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A plan, with the thumbnail, a map of what covers each of its pixels, and the regions if there are any."""
+
+    plan: Plan
+    thumbnail: Rgb
+    cover: NDArray[np.uint8]
+    regions: list[Annotation]

@@ -1,0 +1,66 @@
+"""Nuclei as an Arrow table: measurements, outline, and the runs of pixels from which both come."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from wsiseg.geometry import Box
+from wsiseg.nuclei.morphometry import Columns, measure
+from wsiseg.nuclei.shapes import Shapes
+from wsiseg.slides.slide import Pair
+
+EDGES = ("left", "top", "right", "bottom")
+STAINING = ("haematoxylin_mean", "haematoxylin_std", "eosin_mean", "eosin_std")
+# What a nucleus keeps when its shape is trimmed. `claim` is how deep its centre lies in its tile's core.
+CARRIED = (*STAINING, "confidence", "claim")
+
+
+def describe(shapes: Shapes, mpp: Pair, carried: Columns) -> pa.RecordBatch:
+    """One row for each shape that is not empty. `carried` has one value for each shape."""
+    solid = np.diff(shapes.starts) > 0
+    shapes = Shapes(shapes.boxes[solid], np.r_[0, shapes.starts[1:][solid]].astype(np.int32), shapes.runs)
+    measured, starts, vertices = measure(shapes, mpp)
+    return pa.record_batch(
+        measured
+        | {name: carried[name][solid].astype(np.float32) for name in CARRIED}
+        | dict(zip(EDGES, shapes.boxes.T, strict=True))
+        | {
+            "ring": pa.ListArray.from_arrays(starts * 2, vertices.ravel()),
+            "runs": pa.ListArray.from_arrays(shapes.starts * 3, shapes.runs.ravel()),
+        }
+    )
+
+
+def column(nuclei: pa.RecordBatch, name: str) -> NDArray[np.floating]:
+    values: NDArray[np.floating] = nuclei[name].to_numpy()
+    return values
+
+
+def boxes_of(nuclei: pa.RecordBatch) -> NDArray[np.int32]:
+    return np.stack([nuclei[edge].to_numpy() for edge in EDGES], 1)
+
+
+def touching(nuclei: pa.RecordBatch, box: Box) -> NDArray[np.bool_]:
+    """Which nuclei's boxes share a pixel with `box`."""
+    left, top, right, bottom = (column(nuclei, edge) for edge in EDGES)
+    return (left < box.right) & (top < box.bottom) & (right > box.left) & (bottom > box.top)
+
+
+def _ragged(lists: pa.ListArray, width: int) -> tuple[NDArray[np.int32], NDArray[np.integer]]:
+    offsets = lists.offsets.to_numpy() if len(lists) else np.zeros(1, np.int32)
+    return (offsets - offsets[0]) // np.int32(width), lists.flatten().to_numpy().reshape(-1, width)
+
+
+def shapes_of(nuclei: pa.RecordBatch) -> Shapes:
+    starts, runs = _ragged(nuclei["runs"], 3)
+    return Shapes(boxes_of(nuclei), starts, np.array(runs, np.uint16))
+
+
+def rings_of(nuclei: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.integer]]:
+    """(starts, vertices): nucleus i's closed outline is `vertices[starts[i]:starts[i + 1]]`."""
+    return _ragged(nuclei["ring"], 2)
+
+
+def no_nuclei() -> pa.RecordBatch:
+    shapes = Shapes(np.zeros((0, 4), np.int32), np.zeros(1, np.int32), np.zeros((0, 3), np.uint16))
+    return describe(shapes, (1.0, 1.0), dict.fromkeys(CARRIED, np.zeros(0)))

@@ -1,0 +1,1 @@
+"""Readers, pixel size, tissue and the tile grid."""

@@ -1,0 +1,126 @@
+"""Choosing a reader for a file, and settling its pixel size."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from wsiseg import extras, watchdog
+from wsiseg.errors import SlideError, WsisegError
+from wsiseg.geometry import Box
+from wsiseg.settings import MPP_RANGE
+from wsiseg.slides import formats
+from wsiseg.slides.arrays import array_slide, not_brightfield
+from wsiseg.slides.slide import Level, Pair, Rgb, Slide
+from wsiseg.slides.tiff import open_tiff
+
+MAX_SIDE_PX = 1_000_000
+MAX_COARSENESS_MPP = 1.1
+
+MppSource = Literal["file", "option", "manifest"]
+
+# tifffile logs what it finds wrong; whatever matters becomes the slide's message.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
+
+
+def open_slide(path: Path) -> Slide:
+    """Open any supported slide, or raise `SlideError`."""
+    try:
+        with watchdog.reading():
+            slide = _open(path)
+    except (WsisegError, MemoryError):
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise SlideError(f"{path.name}: {error.strerror}. Check the path and its permissions.") from error
+    except Exception as error:  # Each reader has errors of its own.
+        raise SlideError(
+            f"{path.name}: cannot be opened ({error}). If it is complete and undamaged, convert it to OME-TIFF."
+        ) from error
+    if max(slide.canvas.shape) > MAX_SIDE_PX:
+        slide.close()
+        raise SlideError(f"{path.name}: a side is over the limit of {MAX_SIDE_PX:,} pixels. Export it in parts.")
+    return slide
+
+
+def _open(path: Path) -> Slide:
+    suffix = path.suffix.lower()
+    if formats.is_zarr(path):
+        from wsiseg.slides.ngff import open_ngff
+
+        return open_ngff(path)
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if not signature:
+        raise SlideError(f"{path.name}: the file is empty. Copy it again.")
+    if suffix == ".mrxs" and not path.with_suffix("").is_dir():
+        raise SlideError(f"{path.name}: its data folder {path.stem}/ is missing. Copy that folder beside it.")
+    if suffix in formats.FIELD_SUFFIXES:
+        return _open_field(path)
+    if suffix in formats.TIATOOLBOX_SUFFIXES:
+        return _open_with_tiatoolbox(path)
+
+    import openslide
+
+    from wsiseg.slides.scanners import open_scanner_file
+
+    # OpenSlide's generic reader would silently take the first of several scenes or planes.
+    if openslide.OpenSlide.detect_format(path) not in (None, "generic-tiff"):
+        return open_scanner_file(path)
+    if signature[:2] in (b"II", b"MM"):
+        return open_tiff(path)
+    raise SlideError(
+        f"{path.name}: not in a format that wsiseg reads, or damaged. Copy it again, or convert it to OME-TIFF."
+    )
+
+
+def _open_field(path: Path) -> Slide:
+    """A PNG or JPEG. Its dots per inch describe a print, so they are no pixel size."""
+    from PIL import Image
+
+    with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning), Image.open(path) as image:
+        if image.mode in ("1", "L", "LA", "I", "I;16", "F"):
+            raise not_brightfield(path.name, "it is greyscale")
+        pixels = np.asarray(image.convert("RGBA" if image.has_transparency_data else "RGB"))
+        slide = array_slide(path.name, "pillow", [pixels], "YXC")
+        slide.has_icc_profile = "icc_profile" in image.info
+        return slide
+
+
+def _open_with_tiatoolbox(path: Path) -> Slide:
+    reader = extras.tiatoolbox("wsicore.wsireader", f"{path.name}: reading this format").WSIReader.open(path)
+    info = reader.info
+
+    def level(index: int) -> Level:
+        downsample = float(info.level_downsamples[index])
+
+        def read(box: Box) -> Rgb:
+            origin = round(box.left * downsample), round(box.top * downsample)
+            return np.asarray(reader.read_rect(origin, box.shape[::-1], resolution=index, units="level"), np.uint8)
+
+        width, height = info.level_dimensions[index]
+        return Level(int(width), int(height), (downsample, downsample), read)
+
+    mpp = None if info.mpp is None else (float(info.mpp[0]), float(info.mpp[1]))
+    return Slide(path.name, "tiatoolbox", [level(index) for index in range(info.level_count)], mpp)
+
+
+def pixel_size(slide: Slide, fallback: float | None, override: float | None) -> tuple[Pair, MppSource]:
+    """((x, y) µm per pixel, its source): a manifest's `override`, else a believable file, else the `fallback`."""
+    source: MppSource
+    if override:
+        mpp, source = (override, override), "manifest"
+    elif slide.mpp and all(MPP_RANGE[0] <= size <= MPP_RANGE[1] for size in slide.mpp):
+        mpp, source = slide.mpp, "file"
+    elif fallback:
+        mpp, source = (fallback, fallback), "option"
+    else:
+        claim = f"claims {slide.mpp[0]:.3g} µm/px, which cannot be right" if slide.mpp and slide.mpp[0] else "has no pixel size"
+        raise SlideError(f"{slide.name}: the file {claim}. Give --mpp (about 0.25 for 40x, 0.5 for 20x).")
+    if max(mpp) > MAX_COARSENESS_MPP:
+        raise SlideError(
+            f"{slide.name}: at {max(mpp):.3g} µm/px it is too coarse to show nuclei. Scan it at 20x or 40x, "
+            "or, if that size is wrong, give the right one in a manifest's mpp column."
+        )
+    return mpp, source

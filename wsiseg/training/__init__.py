@@ -1,0 +1,1 @@
+"""Labelled data, augmentation, losses and the training loop."""

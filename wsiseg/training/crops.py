@@ -1,0 +1,160 @@
+"""Random augmented crops of labelled images, with the maps that a network should give for them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from wsiseg.nuclei import stain
+from wsiseg.nuclei.instances import OFFSET_UNIT
+from wsiseg.nuclei.stain import MIX, UNMIX
+from wsiseg.training.artefacts import Image, add_artefact, blur, noise
+from wsiseg.training.datasets import Example
+from wsiseg.training.recipe import Recipe
+
+# These crops skip Macenko, so that one set of weights also serves IHC and `--stain off`.
+UNNORMALISED_SHARE = 0.25
+
+
+class Prepared:
+    """An example with its stain matrix and the centre, radius and depth map of each nucleus."""
+
+    def __init__(self, example: Example, mpp: float) -> None:
+        self.example = example
+        self.zoom = mpp / example.mpp
+        small = cv2.resize(example.rgb, None, fx=1 / self.zoom, fy=1 / self.zoom, interpolation=cv2.INTER_AREA)
+        self.matrix = stain.fit_macenko(np.asarray(small, np.uint8)).matrix
+        boxes = ndimage.find_objects(example.labels.clip(0))
+        self.centres = np.zeros((len(boxes) + 1, 2), np.float32)
+        self.radii = np.ones(len(boxes) + 1, np.float32)
+        self.depth = np.zeros(example.labels.shape, np.uint8)
+        for label, box in enumerate(boxes, 1):
+            if box is not None:
+                inside = example.labels[box] == label
+                y, x = np.nonzero(inside)
+                self.centres[label] = x.mean() + box[1].start, y.mean() + box[0].start
+                self.radii[label] = np.sqrt(len(x) / np.pi) / self.zoom
+                depth = cv2.distanceTransform(np.pad(inside, 1).view(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+                self.depth[box][inside] = 255 * depth[inside] / depth.max()
+
+
+class Crops:
+    """Batches that depend on nothing but the recipe's seed and the step, so that training resumes exactly."""
+
+    def __init__(self, examples: Sequence[Example], recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.images = [Prepared(example, recipe.mpp) for example in examples]
+        # The root keeps large or crowded images from drowning the others.
+        odds = np.array([np.sqrt(len(image.radii) + 10) for image in self.images])
+        sources = np.array([example.source for example in examples])
+        for source in recipe.sources:
+            members = sources == source.folder
+            odds[members] *= source.share / max(odds[members].sum(), 1)
+        self.odds = odds / odds.sum()
+
+    def batch(self, step: int) -> tuple[Image, Image]:
+        """(N, H, W, 3) optical density and (N, 6, H, W) targets, as `losses.objective` takes them."""
+        rng = np.random.default_rng([self.recipe.seed, step])
+        chosen = rng.choice(len(self.images), self.recipe.batch, p=self.odds)
+        inputs, targets = zip(*(self._crop(rng, self.images[index]) for index in chosen), strict=True)
+        return np.stack(inputs), np.stack(targets)
+
+    def _crop(self, rng: Generator, image: Prepared) -> tuple[Image, Image]:
+        recipe, size = self.recipe, self.recipe.crop
+        to_image = _placement(rng, image, size, recipe.jitter)
+
+        def warp(array: NDArray[Any], method: int, outside: float) -> NDArray[Any]:
+            flags = method | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(array, to_image, (2 * size, 2 * size), flags=flags, borderValue=(outside,) * 3)
+
+        def halve(array: NDArray[Any]) -> NDArray[Any]:
+            return cv2.resize(array, (size, size), interpolation=cv2.INTER_AREA)
+
+        # Everything is cut at twice the resolution and halved, which gives the foreground sub-pixel edges.
+        rgb = halve(warp(image.example.rgb, cv2.INTER_LINEAR, 255))
+        fine = warp(image.example.labels, cv2.INTER_NEAREST, 0)
+        foreground = halve((fine > 0).astype(np.float32))
+        weight = halve((fine >= 0).astype(np.float32))
+        depth = halve(warp(image.depth, cv2.INTER_LINEAR, 0)) / np.float32(255)
+        labels = np.where(fine[::2, ::2] > 0, fine[::2, ::2], fine[1::2, 1::2]).clip(0)
+        centres = (cv2.transform(image.centres[None], cv2.invertAffineTransform(to_image))[0] - 0.5) / 2
+        y, x = np.indices((size, size), np.float32)
+        offsets = (centres[:, 1][labels] - y) / OFFSET_UNIT, (centres[:, 0][labels] - x) / OFFSET_UNIT
+
+        normalise = recipe.macenko and rng.random() > UNNORMALISED_SHARE
+        density = stain.normalised_density(rgb, image.matrix) if normalise else stain.optical_density(rgb)
+        visible = np.ones_like(weight)
+        if rng.random() < recipe.brown_share:
+            density = _immunostain(rng, stain.normalised_density(rgb, image.matrix), labels)
+        elif rng.random() < recipe.artefact_share:
+            if rng.random() < 0.25:
+                density, visible = _blue_stroma(rng, density, foreground), 0 * visible
+            else:
+                density, cover = add_artefact(rng, density)
+                visible -= cover
+        if recipe.jitter:
+            density = _jitter(rng, density)
+        offset_weight = (labels > 0) * visible / np.sqrt(image.radii[labels])
+        targets = np.stack([foreground * visible, *offsets, depth * visible, weight, offset_weight], dtype=np.float32)
+        return density.clip(-0.25, stain.MAX_DENSITY), targets
+
+
+def _placement(rng: Generator, image: Prepared, size: int, jitter: bool) -> NDArray[np.float64]:
+    """(2, 3) map from a double-resolution crop to the image: flipped, turned and, with jitter, scaled."""
+    angle = rng.uniform(0, 2 * np.pi) if jitter and rng.random() < 0.6 else rng.integers(4) * np.pi / 2
+    scale = np.exp(rng.triangular(-0.4, 0, 0.3) + rng.uniform(-0.1, 0.1, 2)) if jitter else np.ones(2)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    linear = turn * scale * (rng.choice([-1, 1]), 1) * image.zoom / 2
+    extent = np.array(image.example.labels.shape[::-1])
+    margin = np.minimum(0.3 * size * image.zoom, extent / 2)
+    centre = rng.uniform(margin, extent - margin)
+    return np.asarray(np.c_[linear, centre - linear @ (size, size)])
+
+
+def _jitter(rng: Generator, density: Image) -> Image:
+    """Vary the stains' colours and strengths, the contrast, the focus and the noise."""
+    gains = np.exp(rng.normal(0, (0.16, 0.25, 0.2)) + rng.normal(0, 0.12))
+    matrix = (MIX + rng.normal(0, 0.035, (3, 3))) * gains @ UNMIX
+    density = np.asarray(cv2.transform(density, np.c_[matrix, rng.normal(0, 0.03) + rng.normal(0, 0.012, 3)]))
+    density = density * (1 + rng.uniform(-0.08, 0.08) * (density - 1))
+    focus = rng.random()
+    if focus < 0.25:
+        density = blur(density, rng.uniform(0.3, 0.9) if focus > 0.04 else rng.uniform(0.9, 1.8))
+    elif focus < 0.55:
+        density += rng.uniform(0.2, 1.3) * (density - blur(density, 0.9))
+    if rng.random() < 0.2:
+        density += rng.uniform(0, 0.04) * rng.standard_normal(density.shape, np.float32)
+    if rng.random() < 0.2:
+        encoded = cv2.imencode(".jpg", stain.to_rgb(density), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))])[1]
+        density = stain.optical_density(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR), np.uint8))
+    return density
+
+
+def _immunostain(rng: Generator, density: Image, labels: NDArray[np.int32]) -> Image:
+    """Recolour H&E as IHC: no eosin, a pale counterstain, and some nuclei or cytoplasm brown."""
+    haematoxylin, eosin, _ = cv2.split(cv2.transform(density, UNMIX).clip(0))
+    count = labels.max() + 1
+    positive = (rng.random(count) < rng.uniform(0, 1.1)) * rng.uniform(0.4, 1.6, count)
+    positive[0] = 0
+    brown = blur(positive[labels], 0.8)
+    cytoplasm = rng.uniform(-0.7, 0.7) * noise(rng, len(labels), 40).clip(0, 1) * blur(labels == 0, 0.8)
+    blue = (haematoxylin * (1 - 0.8 * brown.clip(0, 1)) + rng.uniform(0, 0.3) * eosin) * rng.uniform(0.3, 0.9)
+    dab = brown * (haematoxylin + 0.3 * eosin + 0.2) + cytoplasm.clip(0) * eosin
+    counterstain = np.float32([rng.uniform(0.6, 0.78), 0.65, rng.uniform(0.2, 0.4)])
+    return np.asarray(blue[..., None] * counterstain + dab[..., None] * np.float32(stain.DAB), np.float32)
+
+
+def _blue_stroma(rng: Generator, density: Image, foreground: Image) -> Image:
+    """Real fibres and cytoplasm, with the nuclei painted out and the rest turned towards haematoxylin."""
+    keep = 1 - blur(cv2.dilate(foreground, np.ones((7, 7), np.uint8)), 1.5)
+    stroma = density[..., 1].clip(0) * keep
+    stroma = stroma + (1 - keep) * (stroma[::-1, ::-1] + (1 - keep[::-1, ::-1]) * blur(stroma, 6))
+    pale, dark = np.percentile(stroma[::4, ::4], [rng.uniform(1, 50), 98])
+    amount = ((stroma - pale) / (dark - pale + 0.15)).clip(0, 1.2)
+    blueness = rng.uniform(0.3, 1)
+    colour = blueness * MIX[:, 0] + (1 - blueness) * MIX[:, 1]
+    return np.asarray(amount[..., None] * rng.uniform(0.8, 2.5) * colour, np.float32)
