@@ -9,6 +9,10 @@ class UsageError(WsisegError):
     """The command, its settings or its manifest are wrong, so no slide was tried."""
 
 
+class WorkerError(WsisegError):
+    """A worker is unfit for the run, so no slide can be trusted to it."""
+
+
 class SlideError(WsisegError):
     """One slide, or a file that belongs to it, cannot be used."""
 

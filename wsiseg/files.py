@@ -19,6 +19,11 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def printable(text: object) -> str:
+    """Text in which the stray bytes of a file name that is not UTF-8 are spelt out."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def write(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step. Text is UTF-8."""
     with atomic(path) as draft:

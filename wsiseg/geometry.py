@@ -4,6 +4,9 @@ from collections.abc import Iterator
 from math import ceil, floor
 from typing import NamedTuple
 
+# (x, y)
+Pair = tuple[float, float]
+
 
 class Box(NamedTuple):
     """Columns `left` to `right` and rows `top` to `bottom`, ends excluded."""
@@ -24,6 +27,9 @@ class Box(NamedTuple):
 
     def __and__(self, other: "Box") -> "Box":
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
+
+    def __or__(self, other: "Box") -> "Box":
+        return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
     def grow(self, margin: int) -> "Box":
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)

@@ -86,7 +86,9 @@ class Settings(Strict):
         return self
 
 
-def load(kind: type[Model], file: Path | None, overrides: dict[str, Any], defaults: dict[str, Any] | None = None) -> Model:
+def load(
+    kind: type[Model], file: Path | None, overrides: dict[str, Any], defaults: dict[str, Any] | None = None
+) -> Model:
     """Build `kind` from `defaults`, then a TOML file, then those `overrides` that are not None."""
     try:
         written = tomllib.loads(file.read_text(encoding="utf-8-sig")) if file else {}

@@ -1,1 +1,4 @@
-"""Finding slides, scheduling and resuming. The only package that imports Dask."""
+"""Finding slides, the cluster, scheduling and resuming.
+
+The command's own process imports nothing that touches pixels: `steps` and what it imports run only in workers.
+"""

@@ -1,1 +1,1 @@
-"""The command line: parses and prints, nothing else."""
+"""The command line. It parses and prints, and imports the rest only when a command needs it."""

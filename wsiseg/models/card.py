@@ -1,6 +1,7 @@
 """Model files: one safetensors file that holds the weights and a card that describes them."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from wsiseg.errors import UsageError
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("weights")
+TEST_SCORES = WEIGHTS / "scores.json"
 BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
 
 Architecture = Literal["compact", "rsnn", "dsredn"]
@@ -46,6 +48,7 @@ class Card(BaseModel, frozen=True):
     data: tuple[DataCredit, ...] = ()
     decoding: Decoding = Decoding()
     recipe: dict[str, Any] = {}
+    identity: str = ""  # A checksum of the recipe and the data.
     validation: dict[str, dict[str, float]] = {}
 
 
@@ -87,3 +90,9 @@ def _read(source: str, path: Path, _modified: int) -> Model:
     if card.format_version > FORMAT_VERSION:
         raise UsageError(f"{path}: made by a newer wsiseg. Upgrade wsiseg.")
     return Model(source, card, hashlib.sha256(path.read_bytes()).hexdigest(), path)
+
+
+def test_scores(model: Model) -> dict[str, dict[str, float]]:
+    """A bundled model's scores on test sets, which `benchmarks/accuracy.py` records under its checksum."""
+    scores: dict[str, dict[str, float]] = json.loads(TEST_SCORES.read_bytes()).get(model.checksum, {})
+    return scores

@@ -17,7 +17,11 @@ REACH_PX = 160
 def fold_batch_norms(network: nn.Module) -> nn.Module:
     """Merge each batch normalisation into the convolution before it, in place."""
     for block in list(network.eval().modules()):
-        if isinstance(block, nn.Sequential) and isinstance(block[0], nn.Conv2d) and isinstance(block[1], nn.BatchNorm2d):
+        if (
+            isinstance(block, nn.Sequential)
+            and isinstance(block[0], nn.Conv2d)
+            and isinstance(block[1], nn.BatchNorm2d)
+        ):
             block[0] = fuse_conv_bn_eval(block[0], block[1])
             del block[1]
     return network

@@ -108,7 +108,11 @@ def staining(rgb: NDArray[np.uint8], labels: NDArray[np.int32], count: int) -> C
 
 @jit
 def _stain_sums(
-    rgb: NDArray[np.uint8], labels: NDArray[np.int32], count: int, table: NDArray[np.float64], unmix: NDArray[np.float64]
+    rgb: NDArray[np.uint8],
+    labels: NDArray[np.int32],
+    count: int,
+    table: NDArray[np.float64],
+    unmix: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     sums = np.zeros((count + 1, 5))
     for y in range(labels.shape[0]):

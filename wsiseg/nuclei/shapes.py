@@ -40,7 +40,9 @@ def enlarge(
     reach = (boxes + np.tile(window[:2], 2) + (-0.5, -0.5, 0.5, 0.5)) * ratios
     reach = (np.rint(reach) - origin).clip(0, np.tile(area.shape[::-1], 2)).astype(np.int32)
 
-    def samples(start: int, end: int, ratio: float, first: int, size: int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    def samples(
+        start: int, end: int, ratio: float, first: int, size: int
+    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         position = ((np.arange(start, end) + 0.5) / ratio - 0.5).clip(first, first + size - 1)
         before = np.floor(position).clip(max=first + size - 2)
         return (before - first).astype(np.int32), (position - before).astype(np.float32)

@@ -67,10 +67,15 @@ def fit_macenko(rgb: NDArray[np.uint8]) -> StainFit:
     density = optical_density(rgb).reshape(-1, 3)
     red, green, blue = density.T
     usable = np.maximum(np.maximum(red, green), blue) < MAX_DENSITY
-    stained = density[usable & (np.minimum(np.minimum(red, green), blue) > DENSITY_CUT)]
-    if len(stained) < MIN_PIXELS:
-        return StainFit()
-    haematoxylin, eosin = _extreme_vectors(stained.astype(np.float64))
+    stained = np.minimum(np.minimum(red, green), blue) > DENSITY_CUT
+    for _ in range(2):
+        if np.count_nonzero(usable & stained) < MIN_PIXELS:
+            return StainFit()
+        haematoxylin, eosin = _extreme_vectors(density[usable & stained].astype(np.float64))
+        if haematoxylin[2] < haematoxylin[0]:
+            break
+        # Haematoxylin is blue. Ink or pigment has taken its place, so fit again without brown and grey pixels.
+        usable &= blue < 0.7 * green
     fitted = (
         _degrees(haematoxylin, eosin) > MIN_SEPARATION_DEGREES
         and _degrees(haematoxylin, REFERENCE_H) < MAX_DEVIATION_DEGREES

@@ -1,1 +1,1 @@
-"""Everything that is written for a slide or a batch."""
+"""The files that a run leaves: mask, table, QuPath objects, summaries and reports."""

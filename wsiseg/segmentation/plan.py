@@ -1,44 +1,21 @@
 """What the survey of a slide decides, which is all that a tile needs to know."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from wsiseg.geometry import Box
-from wsiseg.models.card import STRIDE, TILING, Model
+from wsiseg.geometry import Box, Pair
+from wsiseg.models.card import STRIDE
 from wsiseg.nuclei.kfcm import Clusters
 from wsiseg.nuclei.stain import StainFit
-from wsiseg.settings import Settings, Stain
+from wsiseg.segmentation.method import Method
 from wsiseg.slides.annotations import Annotation
-from wsiseg.slides.opening import MppSource
-from wsiseg.slides.slide import Pair, Rgb
-
-
-class Method(BaseModel, frozen=True):
-    """How every slide of a run is segmented."""
-
-    model: str
-    checksum: str
-    stain: Stain
-    refine: bool
-    tile_size: int
-    halo: int
-
-    @classmethod
-    def of(cls, model: Model, settings: Settings) -> "Method":
-        tile_size, halo = TILING[model.card.architecture]
-        return cls(
-            model=model.source,
-            checksum=model.checksum,
-            stain=settings.stain if model.card.macenko else "off",
-            refine=settings.refine,
-            tile_size=settings.tile_size or tile_size,
-            halo=int(np.ceil(halo * max(0.5 / model.card.mpp, 1))),
-        )
+from wsiseg.slides.pixel_size import MppSource
+from wsiseg.slides.slide import Rgb
 
 
 class Plan(BaseModel, frozen=True):
@@ -60,6 +37,7 @@ class Plan(BaseModel, frozen=True):
     is_he: bool
     stain: StainFit
     blurred_share: float
+    met_unreadable: bool
     clusters: Clusters | None
     tiles: list[Box]
 
@@ -101,3 +79,8 @@ class Survey:
     thumbnail: Rgb
     cover: NDArray[np.uint8]
     regions: list[Annotation]
+
+    def near(self, areas: list[Box]) -> "Survey":
+        """With only the tiles that reach into some level-0 boxes."""
+        tiles = sorted({tile for area in areas for tile in self.plan.tiles_reaching(area)})
+        return replace(self, plan=Plan(**dict(self.plan) | {"tiles": [self.plan.tiles[tile] for tile in tiles]}))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wsiseg.geometry import Box
 from wsiseg.nuclei.shapes import Shapes, paint, solid_runs
 from wsiseg.segmentation.plan import Plan
-from wsiseg.segmentation.table import CARRIED, boxes_of, column, describe, no_nuclei, shapes_of, touching
+from wsiseg.segmentation.table import CARRIED, boxes_of, column, describe, no_nuclei, numbered, shapes_of, touching
 
 DUPLICATE_SHARE = 1 / 3
 
@@ -64,6 +64,13 @@ def _bitmap(shapes: Shapes, index: int, box: Box) -> NDArray[np.bool_]:
     return paint(one, np.ones(1, np.int32), box) > 0
 
 
-def apply(own: pa.RecordBatch, kept: NDArray[np.bool_], trimmed: pa.RecordBatch) -> pa.RecordBatch:
-    """A tile's final nuclei, in the order of their ids."""
-    return pa.concat_batches([own.filter(kept), trimmed])
+def apply(
+    own: pa.RecordBatch, kept: NDArray[np.bool_], trimmed: pa.RecordBatch, first_id: int, box: Box | None = None
+) -> pa.RecordBatch:
+    """A tile's final nuclei with their ids; with `box`, only those that touch it."""
+    own = own.add_column(0, "id", pa.array((np.cumsum(kept) + first_id - 1).astype(np.int32)))
+    final = own.filter(kept if box is None else kept & touching(own, box))
+    if not len(trimmed):
+        return final
+    added = numbered(trimmed, first_id + int(kept.sum()))
+    return pa.concat_batches([final, added if box is None else added.filter(touching(added, box))])

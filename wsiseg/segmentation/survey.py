@@ -7,16 +7,17 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from wsiseg.geometry import Box
+from wsiseg.geometry import Box, Pair
 from wsiseg.models.card import Card
 from wsiseg.nuclei import kfcm, stain
-from wsiseg.segmentation.plan import GLASS, NEAR_TISSUE, PEN, TISSUE, Method, Plan, Survey
+from wsiseg.segmentation.method import Method
+from wsiseg.segmentation.plan import GLASS, NEAR_TISSUE, PEN, TISSUE, Plan, Survey
 from wsiseg.slides import tissue
 from wsiseg.slides.annotations import inside
 from wsiseg.slides.arrays import not_brightfield
-from wsiseg.slides.opening import MppSource
+from wsiseg.slides.pixel_size import MppSource
 from wsiseg.slides.regions import read_regions
-from wsiseg.slides.slide import Pair, Rgb, Slide, View
+from wsiseg.slides.slide import Rgb, Slide, View
 
 PATCH_PX = 128
 PATCHES = 64
@@ -35,7 +36,9 @@ def survey(slide: Slide, size: tuple[Pair, MppSource], card: Card, method: Metho
     mpp, mpp_source = size
     regions = read_regions(roi, slide) if roi else []
     view = model_view(slide, mpp, card.mpp)
-    overview = model_view(slide, mpp, tissue.thumbnail_mpp(max(slide.canvas.right * mpp[0], slide.canvas.bottom * mpp[1])))
+    overview = model_view(
+        slide, mpp, tissue.thumbnail_mpp(max(slide.canvas.right * mpp[0], slide.canvas.bottom * mpp[1]))
+    )
     thumbnail_mpp = overview.scale[0] * mpp[0]
     unreadable: list[Box] = []
     thumbnail = np.full((*overview.canvas.shape, 3), 255, np.uint8)
@@ -47,7 +50,8 @@ def survey(slide: Slide, size: tuple[Pair, MppSource], card: Card, method: Metho
     to_thumbnail = view.scale[0] / overview.scale[0], view.scale[1] / overview.scale[1]
 
     # The stain is fitted on the whole slide's tissue, so that regions give the nuclei that a whole run would.
-    patches = [view.read(box, []) for box in _patches(found, view.canvas, to_thumbnail)]
+    gaps: list[Box] = []
+    patches = [view.read(box, gaps) for box in _patches(found, view.canvas, to_thumbnail)]
     pixels = np.concatenate([patch.reshape(-1, 3) for patch in patches] or [np.zeros((0, 3), np.uint8)])
     pixels = np.ascontiguousarray(pixels[:: len(pixels) // SAMPLED_PIXELS | 1])
     is_he, fit = stain.has_eosin(pixels), stain.fit_macenko(pixels)
@@ -90,6 +94,7 @@ def survey(slide: Slide, size: tuple[Pair, MppSource], card: Card, method: Metho
         is_he=is_he,
         stain=fit,
         blurred_share=sum(blurred) / max(len(blurred), 1),
+        met_unreadable=bool(unreadable or gaps),
         clusters=clusters,
         tiles=_cores(wanted, view, to_thumbnail, method.tile_size, chosen),
     )

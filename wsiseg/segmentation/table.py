@@ -4,10 +4,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from wsiseg.geometry import Box
+from wsiseg.geometry import Box, Pair
 from wsiseg.nuclei.morphometry import Columns, measure
 from wsiseg.nuclei.shapes import Shapes
-from wsiseg.slides.slide import Pair
 
 EDGES = ("left", "top", "right", "bottom")
 STAINING = ("haematoxylin_mean", "haematoxylin_std", "eosin_mean", "eosin_std")
@@ -59,6 +58,10 @@ def shapes_of(nuclei: pa.RecordBatch) -> Shapes:
 def rings_of(nuclei: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.integer]]:
     """(starts, vertices): nucleus i's closed outline is `vertices[starts[i]:starts[i + 1]]`."""
     return _ragged(nuclei["ring"], 2)
+
+
+def numbered(nuclei: pa.RecordBatch, first: int) -> pa.RecordBatch:
+    return nuclei.add_column(0, "id", pa.array(np.arange(first, first + len(nuclei), dtype=np.int32)))
 
 
 def no_nuclei() -> pa.RecordBatch:

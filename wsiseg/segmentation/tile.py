@@ -18,6 +18,7 @@ from wsiseg.nuclei.shapes import enlarge
 from wsiseg.segmentation.plan import NEAR_TISSUE, Plan, Survey
 from wsiseg.segmentation.survey import model_view
 from wsiseg.segmentation.table import column, describe
+from wsiseg.slides.annotations import Annotation
 from wsiseg.slides.slide import Rgb, Slide
 from wsiseg.timing import Stopwatch
 
@@ -98,16 +99,16 @@ def owned_nuclei(found: Instances, rgb: Rgb, survey: Survey, tile: int, min_conf
     nuclei = describe(shapes, plan.mpp, {name: values[chosen] for name, values in carried.items()})
     keep = column(nuclei, "area_um2") >= MIN_AREA_UM2
     if survey.regions:
-        keep &= region_members(survey, nuclei).any(0)
+        keep &= region_members(survey.regions, nuclei).any(0)
     return nuclei.filter(keep)
 
 
-def region_members(survey: Survey, nuclei: pa.RecordBatch) -> NDArray[np.bool_]:
+def region_members(regions: list[Annotation], nuclei: pa.RecordBatch) -> NDArray[np.bool_]:
     """(regions, nuclei): whether each nucleus's centre lies in each region."""
     x, y = column(nuclei, "x_px"), column(nuclei, "y_px")
-    members = np.zeros((len(survey.regions), len(x)), bool)
+    members = np.zeros((len(regions), len(x)), bool)
     around = shapely.box(x.min(), y.min(), x.max() + 1, y.max() + 1) if len(x) else None
-    polygons = [region.polygon for region in survey.regions]
+    polygons = np.array([region.polygon for region in regions], object)
     shapely.prepare(polygons)
     for index in np.flatnonzero(shapely.intersects(polygons, around)):
         members[index] = shapely.intersects_xy(polygons[index], x, y)

@@ -11,7 +11,7 @@ from wsiseg.models.inference import engine_for
 from wsiseg.nuclei.shapes import paint
 from wsiseg.segmentation import seams
 from wsiseg.segmentation.plan import Survey
-from wsiseg.segmentation.table import no_nuclei, shapes_of
+from wsiseg.segmentation.table import column, no_nuclei, numbered, shapes_of
 from wsiseg.segmentation.tile import Segmenter, segment_tile
 from wsiseg.slides.slide import Slide
 from wsiseg.timing import Stopwatch
@@ -22,17 +22,20 @@ def segmenter_for(model: Model, device: str, threads: int = 0) -> Segmenter:
 
 
 def segment_whole(slide: Slide, survey: Survey, segmenter: Segmenter) -> pa.RecordBatch:
-    """Every nucleus, in the order of the ids that `wsiseg run` would give."""
+    """Every nucleus, with the ids that `wsiseg run` would give."""
     parts = []
     for tile in range(len(survey.plan.tiles)):
         nuclei, unreadable = segment_tile(slide, survey, tile, segmenter, Stopwatch())
         if unreadable:
             raise UnreadableRegionError(f"{slide.name}: some pixels cannot be decoded. Copy it again.")
         parts.append(nuclei)
-    settled = [seams.apply(own, *seams.settle(survey.plan, tile, parts.__getitem__)) for tile, own in enumerate(parts)]
-    return pa.concat_batches(settled or [no_nuclei()])
+    settled, first_id = [numbered(no_nuclei(), 1)], 1
+    for tile, own in enumerate(parts):
+        settled.append(seams.apply(own, *seams.settle(survey.plan, tile, parts.__getitem__), first_id))
+        first_id += len(settled[-1])
+    return pa.concat_batches(settled)
 
 
 def labels_of(nuclei: pa.RecordBatch, box: Box) -> NDArray[np.int32]:
-    """A label image of `box` in which row i of the table has id i + 1."""
-    return paint(shapes_of(nuclei), np.arange(1, len(nuclei) + 1), box)
+    """A label image of `box`."""
+    return paint(shapes_of(nuclei), column(nuclei, "id").astype(np.int32), box)

@@ -59,7 +59,9 @@ def _texts(path: Path) -> Iterator[bytes]:
             text = b"" if path.stat().st_size > MAX_BYTES else file.read(left + 1)
         left -= len(text)
         if left < 0 or path.stat().st_size > MAX_BYTES:
-            raise SlideError(f"{path.name}: over the limit of {MAX_BYTES >> 20} MB for annotations. Export fewer objects.")
+            raise SlideError(
+                f"{path.name}: over the limit of {MAX_BYTES >> 20} MB for annotations. Export fewer objects."
+            )
         return text
 
     if path.suffix.lower() == ".zip":

@@ -41,7 +41,9 @@ def dicom_series(path: Path) -> str:
     import pydicom
 
     try:
-        return str(pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"]).SeriesInstanceUID)
+        return str(
+            pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"]).SeriesInstanceUID
+        )
     except Exception:  # pydicom has no one error for a damaged file.
         return str(path)
 

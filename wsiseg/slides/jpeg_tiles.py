@@ -7,8 +7,8 @@ import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, PLANARCONFIG
 
-from wsiseg.geometry import Box
-from wsiseg.slides.slide import Level, Pair, Rgb
+from wsiseg.geometry import Box, Pair
+from wsiseg.slides.slide import Level, Rgb
 
 REDUCTIONS = (1, 2, 4, 8)
 # An Adobe marker that declares RGB. Aperio's tiles do not say, and a decoder would take them for YCbCr.

@@ -21,7 +21,9 @@ def open_ngff(path: Path) -> Slide:
     if "bioformats2raw.layout" in _attributes(group):
         images = [image for key, image in sorted(group.groups()) if key.isdigit()]
         names = [str(_attributes(image)["multiscales"][0].get("name")).lower() for image in images]
-        images = [i for i, name in zip(images, names, strict=True) if not name.startswith(("label", "macro", "overview"))]
+        images = [
+            i for i, name in zip(images, names, strict=True) if not name.startswith(("label", "macro", "overview"))
+        ]
         if len(images) != 1:
             raise several_scenes(path.name, len(images))
         group = images[0]

@@ -1,25 +1,20 @@
-"""Choosing a reader for a file, and settling its pixel size."""
+"""Choosing a reader for a file."""
 
 import logging
 import warnings
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
 from wsiseg import extras, watchdog
 from wsiseg.errors import SlideError, WsisegError
 from wsiseg.geometry import Box
-from wsiseg.settings import MPP_RANGE
 from wsiseg.slides import formats
 from wsiseg.slides.arrays import array_slide, not_brightfield
-from wsiseg.slides.slide import Level, Pair, Rgb, Slide
+from wsiseg.slides.slide import Level, Rgb, Slide
 from wsiseg.slides.tiff import open_tiff
 
 MAX_SIDE_PX = 1_000_000
-MAX_COARSENESS_MPP = 1.1
-
-MppSource = Literal["file", "option", "manifest"]
 
 # tifffile logs what it finds wrong; whatever matters becomes the slide's message.
 logging.getLogger("tifffile").addHandler(logging.NullHandler())
@@ -50,6 +45,8 @@ def _open(path: Path) -> Slide:
         from wsiseg.slides.ngff import open_ngff
 
         return open_ngff(path)
+    if path.exists() and not path.is_file():
+        raise SlideError(f"{path.name}: not an ordinary file. Give a slide file or an OME-Zarr folder.")
     with path.open("rb") as file:
         signature = file.read(4)
     if not signature:
@@ -104,23 +101,3 @@ def _open_with_tiatoolbox(path: Path) -> Slide:
 
     mpp = None if info.mpp is None else (float(info.mpp[0]), float(info.mpp[1]))
     return Slide(path.name, "tiatoolbox", [level(index) for index in range(info.level_count)], mpp)
-
-
-def pixel_size(slide: Slide, fallback: float | None, override: float | None) -> tuple[Pair, MppSource]:
-    """((x, y) µm per pixel, its source): a manifest's `override`, else a believable file, else the `fallback`."""
-    source: MppSource
-    if override:
-        mpp, source = (override, override), "manifest"
-    elif slide.mpp and all(MPP_RANGE[0] <= size <= MPP_RANGE[1] for size in slide.mpp):
-        mpp, source = slide.mpp, "file"
-    elif fallback:
-        mpp, source = (fallback, fallback), "option"
-    else:
-        claim = f"claims {slide.mpp[0]:.3g} µm/px, which cannot be right" if slide.mpp and slide.mpp[0] else "has no pixel size"
-        raise SlideError(f"{slide.name}: the file {claim}. Give --mpp (about 0.25 for 40x, 0.5 for 20x).")
-    if max(mpp) > MAX_COARSENESS_MPP:
-        raise SlideError(
-            f"{slide.name}: at {max(mpp):.3g} µm/px it is too coarse to show nuclei. Scan it at 20x or 40x, "
-            "or, if that size is wrong, give the right one in a manifest's mpp column."
-        )
-    return mpp, source

@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 
 from wsiseg import watchdog
 from wsiseg.errors import UnreadableRegionError
-from wsiseg.geometry import Box
+from wsiseg.geometry import Box, Pair
 
 Rgb = NDArray[np.uint8]
-Pair = tuple[float, float]
 
 # A level this close to the wanted scale is read as it is. The networks are trained on far larger changes.
 SCALE_TOLERANCE = 0.05

@@ -10,9 +10,10 @@ import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
 
 from wsiseg.errors import SlideError
+from wsiseg.geometry import Pair
 from wsiseg.slides.arrays import MICRONS, RGB_NAMES, array_slide, not_brightfield, several_scenes
 from wsiseg.slides.jpeg_tiles import jpeg_levels
-from wsiseg.slides.slide import Pair, Slide
+from wsiseg.slides.slide import Slide
 
 ASSOCIATED = ("label", "macro", "overview", "thumbnail", "preview")
 MAX_SEGMENT_BYTES = 1 << 30
@@ -71,7 +72,9 @@ def _slide(name: str, tiff: TiffFile) -> Slide:
     slide = array_slide(name, "tifffile", [SeriesArray(level, white) for level in series.levels], axes, white)
     if series.axes == "YXS":
         pairs = zip(series.levels, slide.levels, strict=True)
-        slide.levels = [each for stored, level in pairs for each in jpeg_levels(stored.keyframe, level.downsample) or [level]]
+        slide.levels = [
+            each for stored, level in pairs for each in jpeg_levels(stored.keyframe, level.downsample) or [level]
+        ]
     slide.mpp = _pixel_size(tiff, page, pixels)
     slide.has_icc_profile = "InterColorProfile" in page.tags
     slide.close = tiff.close
@@ -124,6 +127,8 @@ def _pixel_size(tiff: TiffFile, page: TiffPage, pixels: ElementTree.Element | No
         return x, y
     if page.is_svs and (mpp := tifffile.tifffile.svs_description_metadata(page.description).get("MPP")):
         return float(mpp), float(mpp)
-    unit = MICRONS.get(str((tiff.imagej_metadata or {}).get("unit")).lower()) or RESOLUTION_UNITS.get(page.resolutionunit)
+    unit = MICRONS.get(str((tiff.imagej_metadata or {}).get("unit")).lower()) or RESOLUTION_UNITS.get(
+        page.resolutionunit
+    )
     x, y = page.resolution
     return (unit / x, unit / y) if unit and x and y and "XResolution" in page.tags else None

@@ -12,10 +12,10 @@ import tifffile
 from numpy.typing import NDArray
 
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Box
+from wsiseg.geometry import Box, Pair
 from wsiseg.slides import formats
 from wsiseg.slides.annotations import Annotation, inside, read_annotations
-from wsiseg.slides.slide import Pair, Slide
+from wsiseg.slides.slide import Slide
 from wsiseg.slides.tiff import SeriesArray
 
 Labels = NDArray[np.int32]
@@ -96,7 +96,9 @@ def _from_polygons(path: Path, annotations: list[Annotation], slide: Slide, mpp:
     nuclei.sort(key=lambda polygon: -polygon.area)  # Where two overlap, the smaller is painted last and wins.
     tree = shapely.STRtree(nuclei)
     if not len(tree.query(shapely.box(*slide.canvas))):
-        raise SlideError(f"{path.name}: holds no nucleus that lies on {slide.name}. Check that it belongs to this slide.")
+        raise SlideError(
+            f"{path.name}: holds no nucleus that lies on {slide.name}. Check that it belongs to this slide."
+        )
     marked = shapely.union_all(regions) if regions else None
 
     def box_of(polygon: shapely.Geometry) -> Box:

@@ -1,12 +1,134 @@
-import csv
-from dataclasses import dataclass
-import cv2, numpy as np
+"""Labelled images in memory, split into training and validation."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.geometry import Box
+from wsiseg.slides.opening import open_slide
+from wsiseg.slides.pixel_size import pixel_size
+from wsiseg.slides.slide import Rgb, View
+from wsiseg.slides.truth import UNLABELLED, Labels, open_truth
+
+PIECE_PX = 2048
+MAX_PIXELS = 1_500_000_000
+MIN_NUCLEI = 20
+NUCLEUS_UM2 = (3, 500)
+VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """An image or slide, and the file of its true nuclei. `mpp` overrides the file's; `fallback_mpp` does not."""
+
+    name: str
+    image: Path
+    labels: Path
+    mpp: float | None = None
+    fallback_mpp: float | None = None
+    source: str = "."
+    group: str = ""
+    split: str = ""
+
+
 @dataclass(frozen=True)
 class Example:
+    """Square pixels at full resolution. `labels` count from 1, and are negative where nothing was labelled."""
+
     name: str
     source: str
-    rgb: np.ndarray
-    labels: np.ndarray
+    rgb: Rgb
+    labels: Labels
     mpp: float
-def load(root, recipe, split):
-    return [Example(r['image'], s.folder, cv2.imread(f"{root}/{s.folder}/{r['image']}", cv2.IMREAD_COLOR_RGB), cv2.imread(f"{root}/{s.folder}/{r['labels']}", -1).astype(np.int32), float(r['mpp'])) for s in recipe.sources for r in csv.DictReader(open(f"{root}/{s.folder}/index.csv")) if r['split']==split]
+    group: str = ""
+    split: str = ""
+
+
+def load(items: Sequence[Labelled]) -> list[Example]:
+    """Every labelled area. Labels that do not fit their images are refused."""
+    examples, pixels = [], 0
+    for item in items:
+        try:
+            for example in _examples(item):
+                examples.append(example)
+                if (pixels := pixels + example.labels.size) > MAX_PIXELS:
+                    raise UsageError(
+                        f"{item.name}: the labelled area passes the limit of {MAX_PIXELS:,} pixels. Mark smaller regions."
+                    )
+        except SlideError as error:
+            raise UsageError(str(error)) from error
+    areas = np.concatenate([np.bincount(e.labels[e.labels > 0])[1:] * e.mpp**2 for e in examples] or [[]])
+    if len(areas) < MIN_NUCLEI:
+        raise UsageError(
+            f"{items[0].labels}: these labels hold {len(areas)} nuclei in all. Label at least {MIN_NUCLEI}."
+        )
+    if not NUCLEUS_UM2[0] < np.median(areas) < NUCLEUS_UM2[1]:
+        raise UsageError(
+            f"{items[0].labels}: the median label covers {np.median(areas):.3g} µm², which is no nucleus. "
+            "Check the pixel size, and that each nucleus has a number of its own."
+        )
+    return examples
+
+
+def _examples(item: Labelled) -> Iterator[Example]:
+    with open_slide(item.image) as slide:
+        mpp, _ = pixel_size(slide.name, slide.mpp, item.fallback_mpp, item.mpp)
+        truth = open_truth(item.labels, slide, mpp)
+        for index, area in enumerate(truth.areas):
+            for box in _pieces(area):
+                labels = truth.read(box)
+                if (labels >= 0).any():
+                    rgb = View(slide, (1, 1)).read(box)
+                    if mpp[0] != mpp[1]:
+                        size = box.shape[1], round(box.shape[0] * mpp[1] / mpp[0])
+                        rgb = np.asarray(cv2.resize(rgb, size), np.uint8)
+                        labels = np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT), np.int32)
+                    group = item.group or f"{item.name} {index}"
+                    yield Example(item.name, item.source, rgb, _renumbered(labels), mpp[0], group, item.split)
+
+
+def _pieces(area: Box) -> Iterator[Box]:
+    height, width = (-(-side // -(-side // PIECE_PX)) for side in area.shape)
+    for top in range(area.top, area.bottom, height):
+        for left in range(area.left, area.right, width):
+            yield Box(left, top, left + width, top + height) & area
+
+
+def _renumbered(labels: Labels) -> Labels:
+    result, inside = labels.clip(UNLABELLED, 0), labels > 0
+    result[inside] = np.unique(labels[inside], return_inverse=True)[1] + 1
+    return result
+
+
+def groups_of(examples: Sequence[Example], seed: int) -> list[tuple[str, str]]:
+    """The (source, group) pairs that have nuclei, shuffled."""
+    groups = sorted({(example.source, example.group) for example in examples if example.labels.max() > 0})
+    random.Random(seed).shuffle(groups)
+    return groups
+
+
+def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[Example]]:
+    """(training, validation): as the data says, or else a fifth of its groups, or else a fifth of each image."""
+    marked = [example.split == "validation" for example in examples]
+    if all(marked):
+        raise UsageError("Every image has the split `validation`. Give most of them the split `train`.")
+    if not any(marked):
+        groups = groups_of(examples, seed)
+        if len(groups) < 1 / VALIDATION_SHARE:
+            cuts = [(example, round(len(example.labels) * (1 - VALIDATION_SHARE))) for example in examples]
+            return [_rows(e, slice(None, cut)) for e, cut in cuts], [_rows(e, slice(cut, None)) for e, cut in cuts]
+        held = set(groups[: round(len(groups) * VALIDATION_SHARE)])
+        marked = [(example.source, example.group) in held for example in examples]
+    pairs = list(zip(examples, marked, strict=True))
+    return [example for example, held_out in pairs if not held_out], [
+        example for example, held_out in pairs if held_out
+    ]
+
+
+def _rows(example: Example, rows: slice) -> Example:
+    return replace(example, rgb=example.rgb[rows], labels=_renumbered(example.labels[rows]))

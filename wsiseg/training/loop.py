@@ -11,6 +11,7 @@ import torch
 from safetensors import safe_open
 from torch import nn
 
+from wsiseg import files
 from wsiseg.training.crops import Crops
 from wsiseg.training.losses import objective
 from wsiseg.training.recipe import Recipe
@@ -63,7 +64,7 @@ def fit(
         loss = loss_of(training, step)
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
-        nn.utils.clip_grad_norm_(network.parameters(), 2.0, foreach=True)
+        nn.utils.clip_grad_norm_(network.parameters(), recipe.gradient_limit, foreach=True)
         optimiser.step()
         losses.append(loss.item())
         done = step + 1
@@ -85,10 +86,9 @@ def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, step
     tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
-    draft = path.with_suffix(".tmp")
     tensors = {name: value.contiguous() for name, value in tensors.items()}
-    safetensors.torch.save_file(tensors, draft, {"progress": json.dumps([step, curve])})
-    draft.replace(path)
+    with files.atomic(path) as draft:
+        safetensors.torch.save_file(tensors, draft, {"progress": json.dumps([step, curve])})
 
 
 def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Curve]:

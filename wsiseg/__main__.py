@@ -1,0 +1,3 @@
+from wsiseg.cli.app import main
+
+main()

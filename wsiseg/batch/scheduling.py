@@ -1,0 +1,158 @@
+"""Feeding the cluster: a bounded window of tasks, from as many slides as it takes to fill it, earlier slides first."""
+
+import queue
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from distributed import Client, Future
+
+from wsiseg.batch.job import Job, Outcome, Task
+from wsiseg.batch.tasks import failure, run_task
+from wsiseg.errors import WorkerError
+from wsiseg.timing import Stopwatch
+
+TICK_S = 0.5
+# How often a task is sent again after Dask has lost it. Workers themselves notice a task that kills them.
+MAX_LOSSES = 100
+MAX_OPEN_SLIDES = 200
+
+
+class Workers(Protocol):
+    def client(self) -> Client:
+        """Start the workers if need be."""
+
+    def window(self) -> int:
+        """How many tasks to keep submitted. Raises if the workers cannot go on."""
+
+
+@dataclass(eq=False)
+class Flight:
+    """A slide in flight. `land` is given the value of its stages, or the outcome that ended them."""
+
+    job: Job
+    stages: Generator[list[Task], list[Any], Any]
+    land: Callable[[Any], None]
+    watch: Stopwatch = field(default_factory=Stopwatch)
+    tasks: list[Task] = field(default_factory=list)
+    values: dict[int, Any] = field(default_factory=dict)
+    unsent: deque[int] = field(default_factory=deque)
+    losses: dict[int, int] = field(default_factory=dict)
+    rank: int = 0
+
+
+class Feeder:
+    """`flights` gives None when no slide can start yet. `on_tick` is shown the slides in flight."""
+
+    def __init__(
+        self, workers: Workers, flights: Iterator[Flight | None], on_tick: Callable[[list[Flight]], None]
+    ) -> None:
+        self._workers, self._flights, self._on_tick = workers, flights, on_tick
+        self._open: list[Flight] = []
+        self._sent: dict[Future[Outcome], tuple[Flight, int]] = {}
+        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._started, self._exhausted = 0, False
+
+    def run(self) -> None:
+        try:
+            while self._open or not self._exhausted:
+                self._fill()
+                self._on_tick(self._open)
+                if self._open or not self._exhausted:
+                    self._collect()
+        finally:
+            self._sent.clear()
+
+    def _fill(self) -> None:
+        for flight in self._open:
+            self._send(flight)
+        while not self._exhausted and len(self._open) < MAX_OPEN_SLIDES and (not self._open or self._room()):
+            try:
+                new = next(self._flights)
+            except StopIteration:
+                self._exhausted = True
+                return
+            if new is None:
+                return
+            new.rank = self._started = self._started + 1
+            self._open.append(new)
+            self._advance(new, None)
+            self._send(new)
+
+    def _room(self) -> int:
+        return max(self._workers.window() - len(self._sent), 0)
+
+    def _send(self, flight: Flight) -> None:
+        count = min(len(flight.unsent), self._room()) if flight.unsent else 0
+        if count:
+            chosen = [flight.unsent.popleft() for _ in range(count)]
+            calls = [_Call(flight.job, flight.tasks[index]) for index in chosen]
+            keys = [f"{call.task.step}-{uuid.uuid4().hex}" for call in calls]
+            futures = self._workers.client().map(_Call.run, calls, key=keys, priority=-flight.rank, fifo_timeout="0ms")
+            for future, index in zip(futures, chosen, strict=True):
+                self._sent[future] = flight, index
+                future.add_done_callback(self._finished.put)
+
+    def _collect(self) -> None:
+        try:
+            futures = [self._finished.get(timeout=TICK_S)]
+        except queue.Empty:
+            if self._sent:
+                self._workers.window()
+            return
+        while not self._finished.empty():
+            futures.append(self._finished.get())
+        for future, outcome in zip(futures, self._outcomes(futures), strict=True):
+            flight, index = self._sent.pop(future)
+            future.release()
+            if flight not in self._open:
+                continue
+            if isinstance(outcome, BaseException):
+                flight.losses[index] = flight.losses.get(index, 0) + 1
+                if flight.losses[index] < MAX_LOSSES:
+                    flight.unsent.appendleft(index)
+                else:
+                    raise WorkerError(f"The workers keep losing tasks ({outcome!r}). Look at their logs.")
+            elif outcome.is_fatal:
+                raise WorkerError(outcome.error)
+            elif outcome.error:
+                self._land(flight, outcome)
+            else:
+                flight.watch.add(outcome.seconds)
+                flight.values[index] = outcome.value
+                if len(flight.values) == len(flight.tasks):
+                    self._advance(flight, [flight.values[index] for index in range(len(flight.tasks))])
+
+    def _outcomes(self, futures: list[Future[Outcome]]) -> list[Outcome | BaseException]:
+        try:
+            return list(self._workers.client().gather(futures))
+        except Exception as error:  # A worker died, and Dask gave up on what it held.
+            return [error] if len(futures) == 1 else [each for future in futures for each in self._outcomes([future])]
+
+    def _advance(self, flight: Flight, values: Any) -> None:
+        try:
+            while not (tasks := flight.stages.send(values)):
+                values = []
+        except StopIteration as end:
+            self._land(flight, end.value)
+        except Exception as error:
+            self._land(flight, failure(flight.job.entry.name, error))
+        else:
+            flight.tasks, flight.values, flight.unsent, flight.losses = tasks, {}, deque(range(len(tasks))), {}
+
+    def _land(self, flight: Flight, value: Any) -> None:
+        flight.unsent.clear()
+        self._open.remove(flight)
+        flight.land(value)
+
+
+class _Call:
+    """Opaque to Dask, which would otherwise walk through every field of the job in search of futures."""
+
+    def __init__(self, job: Job, task: Task) -> None:
+        self.job, self.task = job, task
+
+    def run(self) -> Outcome:
+        return run_task(self.job, self.task)

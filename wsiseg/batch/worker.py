@@ -1,0 +1,55 @@
+"""A local worker process: `python -m wsiseg.batch.worker`.
+
+It reads its scheduler's address and its certificate from standard input, where no other user can see them, and
+exits when that closes, so that it never outlives its command.
+"""
+
+import asyncio
+import gc
+import json
+import os
+import sys
+import threading
+
+from wsiseg.tuning import tune_process
+
+
+def _exit_with_parent() -> None:
+    sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+    os._exit(0)
+
+
+async def _serve(orders: dict[str, str]) -> None:
+    import dask
+    from distributed import Security, Worker
+
+    from wsiseg.batch.local import QUIET, tls
+
+    with dask.config.set(QUIET):
+        security = Security(**tls(orders["certificate"], orders["key"]))
+        options = {"nthreads": 1, "memory_limit": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
+        worker = await Worker(
+            orders["address"], name=orders["name"], host="127.0.0.1", security=security,
+            local_directory=orders["scratch"], **options,
+        )  # fmt: skip
+        os.write(1, b"ready\n")
+        os.dup2(2, 1)
+        await worker.finished()
+
+
+def main() -> None:
+    tune_process()
+    gc.disable()
+    import distributed  # noqa: F401
+
+    import wsiseg.batch.steps  # noqa: F401
+
+    gc.freeze()
+    gc.enable()
+    if line := sys.stdin.readline():
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        asyncio.run(_serve(json.loads(line)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,109 @@
+"""The commands that list, score and explain models."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from wsiseg.cli import options
+from wsiseg.cli.console import plain
+from wsiseg.errors import UsageError
+
+HEADINGS = {
+    "aji": "AJI", "pq": "PQ", "f1": "F1", "object_precision": "obj.P", "object_recall": "obj.R", "dice": "Dice",
+    "jaccard": "Jacc.", "precision": "Prec.", "recall": "Rec.", "specificity": "Spec.", "accuracy": "Acc.",
+}  # fmt: skip
+
+
+def print_scores(rows: dict[str, dict[str, float]]) -> None:
+    print("".join(f"{heading:7}" for heading in HEADINGS.values()).rstrip())
+    for name, scores in rows.items():
+        print("".join(f"{scores[key]:<7.4f}" for key in HEADINGS) + plain(name))
+
+
+def evaluate(
+    data: options.Data,
+    truth: options.Truth = None,
+    model: options.Model = None,
+    masks: Annotated[
+        Path | None, Option(metavar="DIR", help="Score these masks or this results folder instead.")
+    ] = None,
+    split: Annotated[Literal["train", "validation", "test"] | None, Option(help="Only images of this split.")] = None,
+    refine: options.Refine = None,
+    stain: options.Stain = None,
+    mpp: options.Mpp = None,
+    tile_size: options.TileSize = None,
+    device: options.Device = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
+) -> None:
+    """Score a model, or saved masks, against labelled images."""
+    from wsiseg.batch.labelled import find_labelled, score_labelled
+    from wsiseg.nuclei.scores import mean_scores
+    from wsiseg.settings import Settings, load
+
+    given = {"model": model, "refine": refine, "stain": stain, "tile_size": tile_size, "device": device}
+    if masks and any(value is not None for value in given.values()):
+        raise UsageError("--masks scores what is saved, so it takes no --model or other segmentation option.")
+    settings = load(Settings, None, given | {"mpp": mpp})
+    items = [item for item in find_labelled(data, truth, settings.mpp) if split in (None, item.split)]
+    if not items:
+        raise UsageError(f"{data}: no image has the split {split}. Leave out --split, or add that column.")
+    scores = score_labelled(items, settings, masks)
+    mean = mean_scores(scores.values())
+    if as_json:
+        print(json.dumps({"images": scores, "mean": mean}, indent=1))
+    else:
+        print_scores(scores | {f"mean of {len(scores)} images": mean})
+
+
+def explain(
+    slide: Annotated[Path, Argument(help="A slide or an image.")],
+    region: Annotated[str | None, Option(metavar="X,Y,W,H", help="In level-0 pixels. By default, a dark area.")] = None,
+    layer: Annotated[
+        list[str] | None, Option(help="Such as encoder.0; may be repeated. By default, every stage.")
+    ] = None,
+    output: Annotated[Path, Option("--output", "-o", help="A .png, .pdf or .svg file.")] = Path("explain.png"),
+    model: options.Model = None,
+    stain: options.Stain = None,
+    mpp: options.Mpp = None,
+) -> None:
+    """Draw Grad-CAM pictures of a network's layers for a region of a slide."""
+    from wsiseg.geometry import Box
+    from wsiseg.models.card import find_model
+    from wsiseg.settings import Settings, load
+
+    settings, box = load(Settings, None, {"model": model, "stain": stain, "mpp": mpp}), None
+    if output.suffix.lower() not in (".png", ".pdf", ".svg") or output.resolve() == slide.resolve():
+        raise UsageError(f"{output}: give -o a .png, .pdf or .svg file other than the slide.")
+    if region:
+        try:
+            x, y, width, height = map(int, region.replace(",", " ").split())
+        except ValueError:
+            raise UsageError(f"--region {region}: give four whole numbers, as in 1000,800,400,400.") from None
+        box = Box(x, y, x + width, y + height)
+    from wsiseg.training.explain import explain
+
+    explain(slide, box, find_model(settings.model), layer or [], settings, output)
+    print(plain(f"Wrote {output}"))
+
+
+def models(
+    names: Annotated[list[str] | None, Argument(help="Names or files. By default, the bundled models.")] = None,
+) -> None:
+    """List models with their pixel size, training data, licences and scores."""
+    from wsiseg.models.card import BUNDLED, find_model, test_scores
+
+    for model in map(find_model, names or BUNDLED):
+        card = model.card
+        print(plain(f"{model.name}: {card.architecture} at {card.mpp:g} µm/px; licence: {card.licence}"))
+        for data in card.data:
+            print(plain(f"  trained on {data.name}, {data.images} images ({data.credit}; {data.licence})"))
+        scores = {
+            f"validation images of {'own data' if name == '.' else name}": each
+            for name, each in card.validation.items()
+        }
+        for name, each in (test_scores(model) | scores).items():
+            print(plain(f"  AJI {each['aji']:.3f}  PQ {each['pq']:.3f}  Dice {each['dice']:.3f}  on {name}"))
+        print()
+    print("The public sets' licences are quoted second-hand: check them before you rely on them.")

@@ -1,0 +1,83 @@
+"""`wsiseg run`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+from wsiseg.cli import options
+from wsiseg.cli.console import duration, plain, slide_line, tally
+
+if TYPE_CHECKING:
+    from wsiseg.batch.dry_run import Checked
+    from wsiseg.settings import Settings
+
+
+def run(
+    inputs: Annotated[list[Path], Argument(metavar="INPUT...", help="Slides, folders of slides or CSV manifests.")],
+    output: Annotated[Path, Option("--output", "-o", help="The results folder.")] = Path("results"),
+    model: options.Model = None,
+    refine: options.Refine = None,
+    stain: options.Stain = None,
+    mpp: options.Mpp = None,
+    roi: Annotated[Path | None, Option(metavar="DIR", help="Segment only inside these QuPath annotations.")] = None,
+    truth: options.Truth = None,
+    tile_size: options.TileSize = None,
+    workers: Annotated[int | None, Option(help="Local worker processes. By default, one for each core.")] = None,
+    device: options.Device = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS|FILE", help="Join a running Dask cluster.")] = None,
+    cluster: Annotated[Literal["slurm", "pbs", "sge", "lsf"] | None, Option(help="Start the workers as jobs.")] = None,
+    shard: Annotated[str | None, Option(metavar="I/N", help="Take the Ith of N shares of the slides, from 1.")] = None,
+    min_age_minutes: Annotated[float | None, Option(help="Leave slides that changed more recently for later.")] = None,
+    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML. Options override them.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the slides, and estimate time and disk.")] = False,
+    overwrite: Annotated[bool | None, Option("--overwrite", help="Replace results that have other settings.")] = None,
+) -> None:
+    """Segment slides. The same command again carries on where it stopped."""
+    given = {name: value for name, value in locals().items() if name not in ("inputs", "output", "config", "dry_run")}
+    from wsiseg.settings import Settings, load
+
+    if not (_check if dry_run else _segment)(inputs, output, load(Settings, config, given)):
+        raise Exit(1)
+
+
+def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
+    start = time.monotonic()
+    from wsiseg.batch.runner import run_batch
+    from wsiseg.cli.progress import watching
+
+    try:
+        with watching() as observer:
+            summaries = run_batch(inputs, output, settings, observer).values()
+    except KeyboardInterrupt:
+        print("Stopped. The same command carries on from here.")
+        raise
+    nuclei, spent = sum(summary.nuclei or 0 for summary in summaries), duration(time.monotonic() - start)
+    print(plain(f"{tally(s.status for s in summaries)}; {nuclei:,} nuclei in {spent}. Open {output / 'index.html'}"))
+    return all(summary.succeeded for summary in summaries)
+
+
+def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:
+    from wsiseg.batch.dry_run import dry_run
+
+    verdicts = []
+
+    def show(slide: "Checked") -> None:
+        verdicts.append("refused" if not slide.inspection else "done" if slide.is_done else "ready")
+        facts, problems = "", slide.error
+        if found := slide.inspection:
+            facts = "{:,} x {:,} px, {:.4g} µm/px, {:.3g} mm² of tissue".format(
+                *found.size_px, found.mpp, found.tissue_mm2
+            )
+            problems = " ".join(found.problems)
+        print(slide_line(verdicts[-1], slide.name, facts, problems), flush=True)
+
+    estimate = dry_run(inputs, output, settings, show)
+    disk = f"{estimate.megabytes / 1000:.1f} GB" if estimate.megabytes >= 1000 else f"{estimate.megabytes:.0f} MB"
+    print(
+        f"{verdicts.count('ready'):,} ready, {verdicts.count('done'):,} done, {verdicts.count('refused'):,} refused. "
+        f"If the tissue is dense, expect about {duration(estimate.seconds)} with {estimate.workers} CPU workers, "
+        f"and {disk} of disk."
+    )
+    return "refused" not in verdicts

@@ -1,0 +1,42 @@
+// Builds a QuPath project that holds every slide of this batch with its nuclei.
+// Run it from QuPath's script editor, or:  QuPath script qupath_project.groovy [--args RESULTS_DIR [--args PROJECT_DIR]]
+import java.awt.image.BufferedImage
+import qupath.lib.images.ImageData
+import qupath.lib.images.servers.ImageServers
+import qupath.lib.io.PathIO
+import qupath.lib.projects.Projects
+
+def given = binding.hasVariable('args') && args ? args as List : []
+def results = given ? new File(given[0]).getAbsoluteFile() : new File(new URI('{{ results }}'))
+def dir = given.size() > 1 ? new File(given[1]).getAbsoluteFile() : new File(results, 'qupath-project')
+if (dir.list()?.length)
+    throw new IllegalArgumentException("${dir} is not empty. Move it away, or name another folder.")
+dir.mkdirs()
+
+def project = Projects.createProject(dir, BufferedImage)
+def classes = new LinkedHashSet()
+for (line in new File(results, 'qupath_slides.tsv').readLines('UTF-8').findAll { it.trim() }) {
+    def (uri, folder, reader) = line.split('\t')
+    def slide = new File(new URI(uri))
+    def server = null
+    try {
+        // The outlines start at OpenSlide's scan bounds, and another reader may put the origin elsewhere.
+        def builder = reader.startsWith('openslide') ? 'OpenslideServerBuilder' : 'BioFormatsServerBuilder'
+        server = ImageServers.buildServer(slide.toURI(), '--classname', builder)
+        def objects = PathIO.readObjects(new File(new File(results, folder), 'nuclei.geojson.zip'))
+        def entry = project.addImage(server.getBuilder())
+        entry.setImageName(slide.getName())
+        def data = new ImageData(server, ImageData.ImageType.BRIGHTFIELD_H_E)
+        data.getHierarchy().addObjects(objects)
+        entry.saveImageData(data)
+        classes.addAll(objects.collect { it.getPathClass() }.findAll())
+        project.setPathClasses(new ArrayList(classes))
+        project.syncChanges()
+        println "${slide.getName()}: ${objects.size()} nuclei"
+    } catch (Exception error) {
+        println "${slide.getName()}: left out (${error.getMessage()})"
+    } finally {
+        server?.close()
+    }
+}
+println "Open ${project.getPath()}"
