@@ -19,3 +19,8 @@ class SlideError(WsisegError):
 
 class UnreadableRegionError(SlideError):
     """The slide opens, but some of its pixels cannot be decoded."""
+
+
+def without_name(message: str, slide: str) -> str:
+    """A message for a place where its slide is named already."""
+    return message.removeprefix(f"{slide}: ").removeprefix(f"{slide.rpartition('/')[2]}: ")

@@ -5,6 +5,7 @@ can neither submit work nor watch it.
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -102,9 +103,8 @@ def start_local(stack: ExitStack, count: int, log: Path) -> tuple[Client, Callab
         "dashboard": False,
         "dashboard_address": "127.0.0.1:0",
     }
-    cluster = stack.enter_context(
-        SpecCluster(scheduler={"cls": Scheduler, "options": options | {"security": security}}, security=security)
-    )
+    scheduler = {"cls": Scheduler, "options": options | {"security": security}}
+    cluster = stack.enter_context(SpecCluster(scheduler=scheduler, security=security, silence_logs=logging.CRITICAL))
     client = stack.enter_context(Client(cluster, set_as_default=False))
     stack.callback(supervisor.close)
     secrets = {"certificate": security.tls_ca_file, "key": security.tls_worker_key}

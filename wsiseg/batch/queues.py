@@ -54,12 +54,12 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> Clie
     # Workers read their certificate from here, so it has to be shared. Only this user may open it.
     secrets = stack.enter_context(tempfile.TemporaryDirectory(prefix=".tls-", dir=results))
     stack.enter_context(dask.config.set(QUIET | {"distributed.scheduler.worker-ttl": "5 minutes"}))
-    listening = {"host": jobs.host} if jobs.host else {}
+    scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | ({"host": jobs.host} if jobs.host else {})
     try:
         cluster = stack.enter_context(
             SYSTEMS[system][0](
                 security=True, protocol="tls://", shared_temp_directory=secrets, log_directory=str(results / LOGS),
-                interface=jobs.interface, scheduler_options={"dashboard": False, "dashboard_address": "127.0.0.1:0", **listening},
+                interface=jobs.interface, scheduler_options=scheduler, silence_logs=logging.CRITICAL,
                 **job_options(system, jobs),
             )
         )  # fmt: skip

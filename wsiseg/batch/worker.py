@@ -7,6 +7,7 @@ exits when that closes, so that it never outlives its command.
 import asyncio
 import gc
 import json
+import logging
 import os
 import sys
 import threading
@@ -25,6 +26,7 @@ async def _serve(orders: dict[str, str]) -> None:
 
     from wsiseg.batch.local import QUIET, tls
 
+    logging.getLogger("distributed").setLevel(logging.WARNING)
     with dask.config.set(QUIET):
         security = Security(**tls(orders["certificate"], orders["key"]))
         options = {"nthreads": 1, "memory_limit": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}

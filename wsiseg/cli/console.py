@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from wsiseg.errors import without_name
 from wsiseg.files import printable
 
 STATUSES = ("done", "empty", "partial", "failed", "pending")
@@ -25,6 +26,4 @@ def tally(statuses: Iterable[str]) -> str:
 
 
 def slide_line(status: str, name: str, facts: str, message: str) -> str:
-    """A message that starts with the slide's name does not repeat it."""
-    message = message.removeprefix(f"{name}: ").removeprefix(f"{name.rpartition('/')[2]}: ")
-    return plain(f"{status:8}{name}: {'. '.join(filter(None, (facts, message)))}")
+    return plain(f"{status:8}{name}: {'. '.join(filter(None, (facts, without_name(message, name))))}")

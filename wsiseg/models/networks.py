@@ -4,6 +4,8 @@ The maps are the foreground logit, the offset to the nucleus's centre (y, x), an
 normalised distance to its edge, which serves only to guide training.
 """
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -33,7 +35,7 @@ class Compact(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         widths = (32, 64, 96, 128)
-        steps = list(zip(widths, widths[1:], strict=False))
+        steps = list(pairwise(widths))
         self.stem = conv_block(3, widths[0], size=4, stride=2)
         self.encoder = nn.ModuleList(
             nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, blocks))

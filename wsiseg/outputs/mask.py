@@ -91,7 +91,8 @@ def write_coarse_levels(store: Path, canvas: Box) -> None:
             labels, pieces = None, _read_chunks(store, k - 1, levels[k - 1], cell.scale(2, 2))
             for source, finer in pieces:
                 labels = np.zeros(cell.shape, np.int32) if labels is None else labels
-                labels[source.scale(0.5, 0.5).within(cell)] = finer[::2, ::2]
+                part = source.scale(0.5, 0.5) & cell
+                labels[part.within(cell)] = finer[::2, ::2][part.within(source.scale(0.5, 0.5))]
             if labels is not None and labels.any():
                 _write_chunk(store, k, cell, labels)
 

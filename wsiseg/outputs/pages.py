@@ -8,6 +8,7 @@ from pathlib import Path
 import jinja2
 
 from wsiseg import files
+from wsiseg.errors import without_name
 from wsiseg.outputs.summary import PICTURES, REPORT, Summary
 
 OUTLIER_FIGURES = {"nuclei_per_mm2": "density", "median_area_um2": "nuclear size", "mean_haematoxylin": "haematoxylin"}
@@ -29,6 +30,7 @@ def template(name: str) -> jinja2.Template:
         loader=jinja2.PackageLoader("wsiseg.outputs"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["number"] = lambda value: number(None if isinstance(value, jinja2.Undefined) else value)
+    environment.filters["without_name"] = without_name
     return environment.get_template(name)
 
 

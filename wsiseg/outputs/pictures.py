@@ -29,6 +29,7 @@ HISTOGRAMS = {
     "haematoxylin_mean": "Haematoxylin, optical density",
     "eosin_mean": "Eosin, optical density",
 }
+RATIOS = ("Circularity", "Eccentricity")
 
 
 def jpeg(rgb: Rgb, quality: int = 85) -> bytes:
@@ -109,7 +110,7 @@ def crops(slide: Slide, tally: Tally, nearby: Nearby) -> tuple[list[Picture], li
     }
     found: list[Picture] = []
     stains: list[Picture] = []
-    for title, ranking in [*rankings.items()] * 2:
+    for title, ranking in [*rankings.items()] * (2 if len(by_count) > 250 else 1):
         for cell in by_count[np.argsort(ranking, kind="stable")][:200]:
             row, col = (np.array(divmod(cell, tally.counts.shape[1])) + 0.5) * tally.shown.shape / tally.counts.shape
             box = crop_box(tally.shown.left + col, tally.shown.top + row, plan.canvas, plan.mpp)
@@ -142,9 +143,9 @@ def histograms(tally: Tally, spacing_um: NDArray[np.float64]) -> list[Picture]:
     drawn = []
     for title, values in series.items():
         if len(values):
-            low, high = np.percentile(values, [0.5, 99])
+            low, high = (0, 1) if title in RATIOS else np.percentile(values, [0.5, 99])
             base = _round_down(max(high - low, 0.01) / 4)
-            steps = (base * factor for factor in (1, 2, 5, 10))
+            steps = (base * factor for factor in (1, 1.25, 1.5, 2, 2.5, 3, 4, 5, 10))
             step = next(step for step in steps if (np.floor(low / step) + 4) * step >= high)
             ticks = (np.floor(low / step) + np.arange(5)) * step
             bars = np.histogram(values.clip(ticks[0], ticks[-1]), 40, (ticks[0], ticks[-1]))[0]

@@ -55,8 +55,7 @@ def _texts(path: Path) -> Iterator[bytes]:
 
     def limited(file: IO[bytes] | gzip.GzipFile) -> bytes:
         nonlocal left
-        with file:
-            text = b"" if path.stat().st_size > MAX_BYTES else file.read(left + 1)
+        text = b"" if path.stat().st_size > MAX_BYTES else file.read(left + 1)
         left -= len(text)
         if left < 0 or path.stat().st_size > MAX_BYTES:
             raise SlideError(
@@ -68,9 +67,11 @@ def _texts(path: Path) -> Iterator[bytes]:
         with zipfile.ZipFile(path) as archive:
             for member in archive.namelist():
                 if member.lower().endswith("json") and not member.startswith("__MACOSX"):
-                    yield limited(archive.open(member))
+                    with archive.open(member) as entry:
+                        yield limited(entry)
     else:
-        yield limited(gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb"))
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            yield limited(file)
 
 
 def _valid(polygon: shapely.Geometry) -> shapely.Geometry:

@@ -24,7 +24,7 @@ def pixel_size(
         mpp, source = (fallback, fallback), "option"
     else:
         claim = (
-            f"claims {claimed[0]:.3g} µm/px, which cannot be right" if claimed and claimed[0] else "has no pixel size"
+            f"claims {claimed[0]:.4g} µm/px, which cannot be right" if claimed and claimed[0] else "has no pixel size"
         )
         raise SlideError(f"{name}: the file {claim}. Give --mpp (about 0.25 for 40x, 0.5 for 20x).")
     if max(mpp) > MAX_COARSENESS_MPP:

@@ -9,7 +9,9 @@ from wsiseg.slides.slide import Rgb
 Mask = NDArray[np.bool_]
 
 MIN_CHROMA = 6
+CLEAR_CHROMA = 13
 MIN_DARKENING = 22
+MAX_BLOTCH_UM2 = 20_000
 NOISE_UM = 4
 GAP_UM = 40
 MAX_HOLE_UM2 = 40_000  # Fat cells and small lumens are part of the tissue.
@@ -72,8 +74,13 @@ def find_tissue(rgb: Rgb, mpp: float) -> tuple[Mask, Mask]:
     """(tissue, pen). Anything coloured or darker than the glass is tissue: a miss costs more than a spare tile."""
     smooth = np.asarray(cv2.GaussianBlur(rgb, (0, 0), max(NOISE_UM / mpp, 0.5)), np.uint8)
     darkest, brightest = _extremes(smooth - glass_colour(smooth))
-    stained = ((brightest - darkest >= MIN_CHROMA) | (darkest <= -MIN_DARKENING)) & (darkest < -4)
-    pen = find_pen(rgb, mpp)
+    chroma = brightest - darkest
+    faint = ((chroma >= MIN_CHROMA) | (darkest <= -MIN_DARKENING)) & (darkest < -4)
+    # Compression leaves faint blotches all over the glass, so a small piece has to be clearly stained somewhere.
+    _, pieces, facts, _ = cv2.connectedComponentsWithStats(faint.view(np.uint8))
+    is_real = facts[:, cv2.CC_STAT_AREA] * mpp**2 > MAX_BLOTCH_UM2
+    is_real[pieces[(chroma >= CLEAR_CHROMA) & (darkest < -10) | (darkest <= -MIN_DARKENING)]] = True
+    stained, pen = faint & is_real[pieces], find_pen(rgb, mpp)
     tissue = _morph(stained & ~pen, cv2.MORPH_CLOSE, max(GAP_UM / mpp, 3))
     _, gaps, facts, _ = cv2.connectedComponentsWithStats((~tissue).view(np.uint8), connectivity=4)
     is_hole = facts[:, cv2.CC_STAT_AREA] * mpp**2 < MAX_HOLE_UM2

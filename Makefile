@@ -1,0 +1,45 @@
+PYTHON ?= python3
+BIN = .venv/bin
+INSTALL = install --quiet --constraint constraints.txt
+
+.PHONY: install demo test test-all lint
+
+install: .venv/installed
+
+demo: install
+	$(BIN)/wsiseg run sample_data --truth sample_data/truth --overwrite
+
+test: .venv/test-tools
+	$(BIN)/pytest -n 2
+
+test-all: test .venv-tiatoolbox/installed .venv-snakemake/installed
+	$(BIN)/pytest -m long
+
+lint: .venv/test-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The first run compiles the per-pixel loops, so it is made here.
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip $(INSTALL) --editable .
+	$(BIN)/wsiseg run sample_data --output .venv/first-run --overwrite --workers 1 > /dev/null
+	rm -r .venv/first-run
+	touch $@
+
+.venv/test-tools: .venv/installed
+	$(BIN)/pip $(INSTALL) --editable '.[test]'
+	touch $@
+
+# TIAToolbox needs an older torch than constraints.txt gives.
+.venv-tiatoolbox/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[tiatoolbox]' pytest hypothesis
+	touch $@
+
+.venv-snakemake/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet snakemake
+	touch $@

@@ -1,0 +1,90 @@
+import gzip
+import json
+
+import numpy as np
+import pytest
+import shapely
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from tests.support import scores, write_annotations
+from wsiseg import SlideError
+from wsiseg.slides import annotations
+from wsiseg.slides.annotations import read_annotations
+from wsiseg.slides.arrays import array_slide
+from wsiseg.slides.opening import open_slide
+from wsiseg.slides.regions import read_regions
+from wsiseg.slides.truth import open_truth
+
+SLIDE = array_slide("a.svs", "numpy", [np.zeros((400, 500, 3), np.uint8)], "YXC")
+MPP = (0.5, 0.5)
+reusing_tmp_path = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+KEYS = st.sampled_from(["features", "geometry", "type", "coordinates", "properties", "classification", "name"])
+documents = st.recursive(
+    st.none() | st.integers(0, 9) | st.sampled_from(["Polygon", "MultiPolygon", "GeometryCollection"]),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=4),
+)
+
+
+@reusing_tmp_path
+@given(documents)
+def test_any_json_is_read_or_refused_by_name(tmp_path, document):
+    (tmp_path / "a.json").write_text(json.dumps(document))
+    try:
+        assert all(each.polygon.is_valid for each in read_annotations(tmp_path / "a.json", SLIDE))
+    except SlideError as error:
+        assert str(error).startswith("a.json: ")
+
+
+@reusing_tmp_path
+@given(st.lists(st.tuples(st.integers(0, 99), st.integers(0, 99)), min_size=4, max_size=12))
+def test_a_freehand_outline_is_the_same_valid_polygon_in_both_formats(tmp_path, points):
+    vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
+    (tmp_path / "a.xml").write_text(f"<Annotations><Annotation><Region>{vertices}</Region></Annotation></Annotations>")
+    write_annotations(tmp_path / "a.geojson", (shapely.Polygon(points), {}))
+    aperio, qupath = (read_annotations(tmp_path / name, SLIDE) for name in ("a.xml", "a.geojson"))
+    assert aperio == qupath and all(each.polygon.is_valid for each in qupath)
+
+
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(annotations, "MAX_BYTES", 1 << 20)
+    (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(b" " * (2 << 20)))
+    with pytest.raises(SlideError, match="limit of 1 MB"):
+        read_annotations(tmp_path / "a.geojson.gz", SLIDE)
+
+
+def test_regions_get_distinct_names_and_lose_what_is_ignored(tmp_path):
+    tumour = {"classification": {"name": "Tumor"}}
+    path = write_annotations(
+        tmp_path / "a.geojson",
+        (shapely.box(0, 0, 100, 100), tumour),
+        (shapely.box(450, 0, 550, 100), tumour),
+        (shapely.box(0, 0, 10, 10), {"classification": {"name": "Ignore*"}}),
+        (shapely.box(20, 20, 30, 30), {"objectType": "detection"}),
+    )
+    assert [(r.name, r.polygon.area) for r in read_regions(path, SLIDE)] == [("Tumor", 9900), ("Tumor (2)", 5000)]
+
+
+def test_only_marked_regions_count_as_labelled(tmp_path):
+    path = write_annotations(tmp_path / "a.geojson", (shapely.box(0, 0, 200, 200), {}), (shapely.box(5, 5, 25, 15), {}))
+    labels = open_truth(path, SLIDE, MPP).read(SLIDE.canvas)
+    assert ((labels > 0).sum(), (labels >= 0).sum()) == (200, 200 * 200)
+
+
+def test_a_binary_mask_is_split_and_a_wrong_size_is_refused(tmp_path):
+    mask = np.zeros((400, 500), np.uint8)
+    mask[5:9, 5:9] = mask[50:59, 50:59] = 255
+    Image.fromarray(mask).save(tmp_path / "a.png")
+    assert open_truth(tmp_path / "a.png", SLIDE, MPP).read(SLIDE.canvas).max() == 2
+    Image.fromarray(mask[::2, ::2]).save(tmp_path / "a.png")
+    with pytest.raises(SlideError, match="full size"):
+        open_truth(tmp_path / "a.png", SLIDE, MPP)
+
+
+def test_real_aperio_xml_gives_the_published_labels(shared):
+    folder = shared / "nuclei/monuseg-test"
+    xml = min((folder / "xml").iterdir())
+    slide = open_slide(next((folder / "images").glob(f"{xml.stem}.*")))
+    drawn, saved = (open_truth(p, slide, (0.25, 0.25)) for p in (xml, folder / f"labels/{xml.stem}.png"))
+    assert scores(saved.read(slide.canvas), drawn.read(slide.canvas))["aji"] > 0.97
