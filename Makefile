@@ -14,6 +14,7 @@ test: .venv/test-tools
 
 test-all: test .venv-tiatoolbox/installed .venv-snakemake/installed
 	$(BIN)/pytest -m long
+	.venv-tiatoolbox/bin/pytest tests/test_tiatoolbox.py
 
 lint: .venv/test-tools
 	$(BIN)/ruff check .

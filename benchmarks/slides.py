@@ -50,7 +50,7 @@ def _tiles(grid: np.ndarray, side: int, codec: str) -> Iterator[bytes]:
 
 
 def build(mm2: float, mpp: float = 0.25, codec: str = "jpeg", tissue_share: float = 1) -> tuple[Path, float]:
-    """(a slide with at least `mm2` of tissue, its exact tissue area). Below a share of 1, the tissue lies in islands."""
+    """(a slide with at least `mm2` of tissue, its exact tissue area). Below a share of 1, it lies in islands."""
     side = math.ceil(math.sqrt(mm2 / tissue_share) * 1000 / FIELD_UM)
     rng = np.random.default_rng(0)
     grid = rng.integers(len(fields(TILE_PX)) - 1, size=(side, side))

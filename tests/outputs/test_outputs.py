@@ -48,7 +48,10 @@ def test_features_keep_qupaths_rules(sample):
         [ring], properties = feature["geometry"]["coordinates"], feature["properties"]
         assert ring[0] == ring[-1] and "id" not in feature and properties["objectType"] == "detection"
         assert properties["classification"] == {"name": "Nucleus", "color": [0, 200, 0]}
-        assert properties["measurements"]["Area \u00b5m^2"] > 0 and np.isfinite([*properties["measurements"].values()]).all()
+        assert (
+            properties["measurements"]["Area \u00b5m^2"] > 0
+            and np.isfinite([*properties["measurements"].values()]).all()
+        )
 
 
 def test_other_tools_read_the_outputs(sample):

@@ -104,7 +104,8 @@ def test_the_jpeg_path_matches_openslide_on_a_scanners_file(shared):
 def test_dicom_written_by_wsidicomizer(tmp_path):
     from wsidicomizer import WsiDicomizer
 
-    source = write_ome(tmp_path / "a.ome.tif", RGB, tile=(256, 256), compression="jpeg")
+    source = tmp_path / "a.tif"
+    tifffile.imwrite(source, RGB, tile=(256, 256), resolution=(4e4, 4e4), resolutionunit="CENTIMETER")
     [first, *_] = WsiDicomizer.convert(source, tmp_path / "dicom", tile_size=256, workers=1)
     rgb, mpp = pixels(tmp_path / first)
     assert np.abs(rgb.astype(int) - RGB).mean() < 4 and mpp == pytest.approx((0.25, 0.25))
@@ -126,9 +127,9 @@ def test_missing_tiles_are_glass(tmp_path, compression):
 
 
 def test_a_bad_tile_does_not_poison_openslide(tmp_path):
-    spoil_tile(write_leica(tmp_path / "a.scn", RGB, (512, 500), (0, 0)), 3)
+    spoil_tile(write_leica(tmp_path / "a.scn", RGB, (600, 600), (0, 0)), 3)
     with open_slide(tmp_path / "a.scn") as slide:
-        rgb = View(slide, (1, 1)).read(slide.canvas, unreadable := [])
+        rgb = View(slide, (1, 1)).read(slide.bounds, unreadable := [])
     assert unreadable == [Box(256, 256, 512, 500)] and np.array_equal(rgb[:256], RGB[:256])
 
 

@@ -9,7 +9,7 @@ from wsiseg.slides import tissue
 def test_tissue_is_found_with_and_without_glass():
     found, pen = tissue.find_tissue(field(512, 4)[0], 1)
     assert found[200:300, 200:300].all() and not found[:20, :20].any() and not pen.any()
-    assert tissue.find_tissue(field(100, 4)[0], 1)[0].all()
+    assert tissue.find_tissue(field(512, 4)[0][300:400, 300:400], 1)[0].all()
 
 
 def test_faint_blotches_on_glass_are_no_tissue_but_a_small_fragment_is():

@@ -1,7 +1,7 @@
 """The workers of a run, wherever they are. They are started when the first task needs them."""
 
+import json
 import logging
-import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -66,7 +66,8 @@ class Cluster:
     def _count_remote(self) -> int:
         if self.client().status != "running":
             raise WorkerError("The scheduler is gone. Start it again; the same command carries on where this stopped.")
-        if self._settings.cluster:  # The cluster grows with the tasks that wait.
+        if self._settings.cluster and not self._given:  # The cluster grows with the tasks that wait.
+            self._undertaker.look()
             return self._settings.jobs.cores * self._settings.jobs.max_jobs
         if time.monotonic() - self._counted[0] > RECOUNT_S:
             self._counted = time.monotonic(), sum(self.client().nthreads().values())
@@ -77,19 +78,19 @@ class Cluster:
         if settings.cluster:
             from wsiseg.batch.queues import start_jobs
 
-            return start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
+            client, self._undertaker = start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
+            return client
         assert settings.scheduler
-        where = {"scheduler_file" if os.path.isfile(settings.scheduler) else "address": settings.scheduler}
         try:
+            file = Path(settings.scheduler)
+            address = json.loads(file.read_bytes())["address"] if file.is_file() else settings.scheduler
             security = None
             if tls := settings.tls:
                 paths = {"tls_ca_file": tls.ca_file, "tls_client_cert": tls.cert, "tls_client_key": tls.key}
                 security = Security(
                     require_encryption=True, **{name: str(path) for name, path in paths.items() if path}
                 )
-            client: Client = self._stack.enter_context(
-                Client(**where, security=security, timeout=20, set_as_default=False)
-            )
+            client = self._stack.enter_context(Client(address, security=security, timeout=20, set_as_default=False))
         except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:
             raise UsageError(
                 f"--scheduler {settings.scheduler}: cannot connect ({error}). "

@@ -102,17 +102,24 @@ def _with_sidecars(entries: list[Entry], option: str, folder: Path, suffixes: tu
         raise UsageError(f"--{option} {folder}: not a folder. Give the folder that has one file for each slide.")
     sidecars = formats.Sidecars(Path(os.path.abspath(folder)), suffixes)
     namesakes = Counter(entry.path.name.casefold() for entry in entries)
-    names = Counter(entry.name.casefold() for entry in entries)
+    found: dict[Path, Path | SlideError] = {}
     for entry in entries:
-        if getattr(entry, option):
+        if not getattr(entry, option):
+            try:
+                found[entry.path] = sidecars.find(entry.name, flat=namesakes[entry.path.name.casefold()] == 1)
+            except SlideError as error:
+                found[entry.path] = error
+    uses = Counter(found.values())
+    for entry in entries:
+        match = found.get(entry.path)
+        if isinstance(match, Path) and uses[match] > 1:
+            match = SlideError(
+                f"{entry.name}: {match} matches several slides. Name each file in full, as in "
+                f"{entry.path.name}{match.suffix}, or in a manifest's {option} column."
+            )
+        if isinstance(match, SlideError):
+            yield replace(entry, problem=str(match)) if option == "roi" else replace(entry, truth_problem=str(match))
+        elif match:
+            yield replace(entry, roi=match) if option == "roi" else replace(entry, truth=match)
+        else:
             yield entry
-            continue
-        try:
-            if names[entry.name.casefold()] > 1:
-                raise SlideError(
-                    f"{entry.name}: several slides have this name. Name their --{option} files in a manifest."
-                )
-            path = sidecars.find(entry.name, flat=namesakes[entry.path.name.casefold()] == 1)
-            yield replace(entry, roi=path) if option == "roi" else replace(entry, truth=path)
-        except SlideError as error:
-            yield replace(entry, problem=str(error)) if option == "roi" else replace(entry, truth_problem=str(error))

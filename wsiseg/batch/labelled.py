@@ -34,7 +34,8 @@ def find_labelled(data: Path, truth: Path | None, mpp: float | None, source: str
         if entry.truth is None:
             raise UsageError(
                 entry.problem or entry.truth_problem
-                or f"{data}: {entry.name} has no labels. Give --truth DIR, or a folder that has {INDEX} or images/ and labels/."
+                or f"{data}: {entry.name} has no labels. "
+                f"Give --truth DIR, or a folder that has {INDEX}, or images/ and labels/."
             )  # fmt: skip
         columns = {name.lower(): value for name, value in entry.columns.items()}
         split = SPLITS.get(columns.get("split", "").lower())

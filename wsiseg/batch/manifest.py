@@ -33,7 +33,8 @@ def read_manifest(path: Path) -> list[Entry]:
             continue
         if any(cells[len(keys) :]):
             raise UsageError(
-                f"{path}, line {line}: more cells than the header has. Put quotes around a cell that holds {delimiter!r}."
+                f"{path}, line {line}: more cells than the header has. "
+                f"Put quotes around a cell that holds {delimiter!r}."
             )
         row = dict(zip(keys, cells + [""] * len(keys), strict=False))
         row.pop("", None)
@@ -68,7 +69,7 @@ def _text(path: Path) -> str:
 
 
 def _table(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
-    """(delimiter, header, the rows below it with their line numbers). The header is the first row with a `slide` cell."""
+    """(delimiter, header, the rows below it with their line numbers). The header is the first row with `slide`."""
     lines = io.StringIO(text).readlines()
     for start, line in enumerate(lines[:MAX_TITLE_ROWS]):
         try:

@@ -87,6 +87,8 @@ def run_batch(
             )
             stack.callback(run.unlock)
             Feeder(cluster, run.flights(), run.tick).run()
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise WsisegError(f"{output}: cannot be written ({error}). Put that right and run the same command.") from error
     return {folder: run.summaries[folder] for _, folder in placed if folder in run.summaries}
@@ -204,8 +206,12 @@ class Run:
         fresh = spent - self._reused
         left = (now - self._start) * (self._total - spent) / fresh if fresh > 0 and now - self._start > 3 else None
         progress = Progress(
-            slides=len(self._costs), finished=len(self.summaries), share=spent / max(self._total, 1), seconds_left=left, active=active
-        )  # fmt: skip
+            slides=len(self._costs),
+            finished=len(self.summaries),
+            share=spent / max(self._total, 1),
+            seconds_left=left,
+            active=active,
+        )
         self._observer.progressed(progress)
         self._beacon.show(progress)
         if now > self._overview_due:

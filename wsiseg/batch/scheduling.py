@@ -1,5 +1,6 @@
 """Feeding the cluster: a bounded window of tasks, from as many slides as it takes to fill it, earlier slides first."""
 
+import pickle
 import queue
 import uuid
 from collections import deque
@@ -7,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from distributed import Client, Future
+from distributed import Client, Future, get_worker
 
 from wsiseg.batch.job import Job, Outcome, Task
 from wsiseg.batch.tasks import failure, run_task
@@ -51,8 +52,10 @@ class Feeder:
     ) -> None:
         self._workers, self._flights, self._on_tick = workers, flights, on_tick
         self._open: list[Flight] = []
-        self._sent: dict[Future[Outcome], tuple[Flight, int]] = {}
-        self._finished: queue.SimpleQueue[Future[Outcome]] = queue.SimpleQueue()
+        self._sent: dict[object, tuple[Flight, int, Future[None]]] = {}
+        self._finished: queue.SimpleQueue[tuple[object, Outcome | None]] = queue.SimpleQueue()
+        self._client: Client | None = None
+        self._topic = f"wsiseg-{uuid.uuid4().hex}"
         self._started, self._exhausted = 0, False
 
     def run(self) -> None:
@@ -64,6 +67,8 @@ class Feeder:
                     self._collect()
         finally:
             self._sent.clear()
+            if self._client and self._client.status == "running":
+                self._client.unsubscribe_topic(self._topic)
 
     def _fill(self) -> None:
         for flight in self._open:
@@ -87,34 +92,44 @@ class Feeder:
     def _send(self, flight: Flight) -> None:
         count = min(len(flight.unsent), self._room()) if flight.unsent else 0
         if count:
+            if self._client is None:
+                self._client = self._workers.client()
+                self._client.subscribe_topic(self._topic, lambda event: self._finished.put(pickle.loads(event[1])))
             chosen = [flight.unsent.popleft() for _ in range(count)]
-            calls = [_Call(flight.job, flight.tasks[index]) for index in chosen]
-            keys = [f"{call.task.step}-{uuid.uuid4().hex}" for call in calls]
-            futures = self._workers.client().map(_Call.run, calls, key=keys, priority=-flight.rank, fifo_timeout="0ms")
+            calls = [_Call(flight.job, flight.tasks[index], self._topic) for index in chosen]
+            keys = [call.key for call in calls]
+            futures = self._client.map(_Call.run, calls, key=keys, priority=-flight.rank, fifo_timeout="0ms")
             for future, index in zip(futures, chosen, strict=True):
-                self._sent[future] = flight, index
-                future.add_done_callback(self._finished.put)
+                self._sent[future.key] = flight, index, future
+                future.add_done_callback(self._notice_loss)
+
+    def _notice_loss(self, future: Future[None]) -> None:
+        """Dask gives up on a task that was on too many workers when they died."""
+        if future.status in ("error", "cancelled"):
+            self._finished.put((future.key, None))
 
     def _collect(self) -> None:
         try:
-            futures = [self._finished.get(timeout=TICK_S)]
+            finished = [self._finished.get(timeout=TICK_S)]
         except queue.Empty:
             if self._sent:
                 self._workers.window()
             return
         while not self._finished.empty():
-            futures.append(self._finished.get())
-        for future, outcome in zip(futures, self._outcomes(futures), strict=True):
-            flight, index = self._sent.pop(future)
+            finished.append(self._finished.get())
+        for key, outcome in finished:
+            if key not in self._sent:
+                continue
+            flight, index, future = self._sent.pop(key)
             future.release()
             if flight not in self._open:
                 continue
-            if isinstance(outcome, BaseException):
+            if outcome is None:
                 flight.losses[index] = flight.losses.get(index, 0) + 1
                 if flight.losses[index] < MAX_LOSSES:
                     flight.unsent.appendleft(index)
                 else:
-                    raise WorkerError(f"The workers keep losing tasks ({outcome!r}). Look at their logs.")
+                    raise WorkerError("The workers keep losing tasks. Look at their logs.")
             elif outcome.is_fatal:
                 raise WorkerError(outcome.error)
             elif outcome.error:
@@ -124,12 +139,6 @@ class Feeder:
                 flight.values[index] = outcome.value
                 if len(flight.values) == len(flight.tasks):
                     self._advance(flight, [flight.values[index] for index in range(len(flight.tasks))])
-
-    def _outcomes(self, futures: list[Future[Outcome]]) -> list[Outcome | BaseException]:
-        try:
-            return list(self._workers.client().gather(futures))
-        except Exception as error:  # A worker died, and Dask gave up on what it held.
-            return [error] if len(futures) == 1 else [each for future in futures for each in self._outcomes([future])]
 
     def _advance(self, flight: Flight, values: Any) -> None:
         try:
@@ -149,10 +158,13 @@ class Feeder:
 
 
 class _Call:
-    """Opaque to Dask, which would otherwise walk through every field of the job in search of futures."""
+    """Opaque to Dask, which would otherwise walk through every field of the job in search of futures.
 
-    def __init__(self, job: Job, task: Task) -> None:
-        self.job, self.task = job, task
+    The outcome goes back as an event. Fetching a result from a worker that has just died would stall the whole run.
+    """
 
-    def run(self) -> Outcome:
-        return run_task(self.job, self.task)
+    def __init__(self, job: Job, task: Task, topic: str) -> None:
+        self.job, self.task, self.topic, self.key = job, task, topic, f"{task.step}-{uuid.uuid4().hex}"
+
+    def run(self) -> None:
+        get_worker().log_event(self.topic, pickle.dumps((self.key, run_task(self.job, self.task))))

@@ -75,7 +75,7 @@ def inspect(job: Job, watch: Stopwatch) -> Inspection:
 
 
 def identify(job: Job, watch: Stopwatch) -> tuple[str, tuple[float, float] | None]:
-    """(the checksum of the slide's content, the pixel size that it claims). An unusable slide fails before it is read."""
+    """(the checksum of the slide's content, the pixel size that it claims). An unusable slide fails at once."""
     slide = _slide(job)
     pixel_size(slide.name, slide.mpp, job.mpp, job.entry.mpp)
     with watch("checksum"):

@@ -35,7 +35,8 @@ def check_worker(version: str, paths: list[Path]) -> None:
     """Raise `WorkerError` unless this process has the command's version, and sees its files."""
     if wsiseg.__version__ != version:
         raise WorkerError(
-            f"The worker on {socket.gethostname()} has wsiseg {wsiseg.__version__}, not {version}. Install the same everywhere."
+            f"The worker on {socket.gethostname()} has wsiseg {wsiseg.__version__}, not {version}. "
+            "Install the same everywhere."
         )
     for path in paths:
         if not os.path.exists(path):

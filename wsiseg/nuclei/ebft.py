@@ -12,7 +12,7 @@ ROUNDS = 3
 
 
 def _thinning_tables() -> NDArray[np.bool_]:
-    """(2, 256): whether each pass of Guo and Hall's thinning removes a pixel, by its neighbours from east, leftwards."""
+    """(2, 256): whether each pass of Guo and Hall's thinning removes a pixel, by its neighbours from east on."""
     x = [(np.arange(256) >> bit) & 1 == 1 for bit in range(8)] * 2
     crossings = np.sum([~x[i] & (x[i + 1] | x[i + 2]) for i in (0, 2, 4, 6)], 0)
     pairs = np.minimum(*(np.sum([x[i] | x[i + 1] for i in range(first, 8, 2)], 0) for first in (0, 1)))

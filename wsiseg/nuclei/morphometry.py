@@ -18,7 +18,7 @@ QUPATH_DENSITY = np.log10(255 / np.arange(256).clip(1))
 
 
 def measure(shapes: Shapes, mpp: tuple[float, float]) -> tuple[Columns, NDArray[np.int32], NDArray[np.int32]]:
-    """(columns, starts, vertices): measurements, and shape i's closed outline as `vertices[starts[i]:starts[i + 1]]`."""
+    """(columns, starts, vertices): measurements; shape i's closed outline is `vertices[starts[i]:starts[i + 1]]`."""
     sums, starts, vertices = _measure(*shapes, *mpp)
     pixels, x, y, xx, yy, xy, perimeter, smooth_area, hull = sums.T
     x, y = x / pixels, y / pixels

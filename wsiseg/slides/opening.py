@@ -63,8 +63,8 @@ def _open(path: Path) -> Slide:
     from wsiseg.slides.scanners import open_scanner_file
 
     # OpenSlide's generic reader would silently take the first of several scenes or planes.
-    if openslide.OpenSlide.detect_format(path) not in (None, "generic-tiff"):
-        return open_scanner_file(path)
+    if (vendor := openslide.OpenSlide.detect_format(path)) and vendor != "generic-tiff":
+        return open_scanner_file(path, vendor)
     if signature[:2] in (b"II", b"MM"):
         return open_tiff(path)
     raise SlideError(

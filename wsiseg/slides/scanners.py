@@ -32,17 +32,17 @@ class _Handle:
             raise
 
 
-def open_scanner_file(path: Path) -> Slide:
+def open_scanner_file(path: Path, vendor: str) -> Slide:
     with ExitStack() as stack:
-        handle = _Handle(path)
-        stack.callback(lambda: handle.slide.close())
-        properties = handle.slide.properties
         pages = {}
-        if properties["openslide.vendor"] == "aperio":
+        if vendor == "aperio":
             tiff = stack.enter_context(tifffile.TiffFile(path))
             pages = {page.shape[:2]: page.aspage() for page in reversed(list(tiff.pages)) if page.keyframe.is_tiled}
             for page in pages.values():
                 check_complete(path.name, page)
+        handle = _Handle(path)
+        stack.callback(lambda: handle.slide.close())
+        properties = handle.slide.properties
 
         levels: list[Level] = []
         for index, (width, height) in enumerate(handle.slide.level_dimensions):
@@ -50,7 +50,7 @@ def open_scanner_file(path: Path) -> Slide:
             fast = jpeg_levels(pages[height, width], downsample) if (height, width) in pages else []
             levels += fast or [Level(width, height, downsample, partial(handle.read, index))]
 
-        slide = Slide(path.name, f"openslide/{properties['openslide.vendor']}", levels)
+        slide = Slide(path.name, f"openslide/{vendor}", levels)
         if "openslide.mpp-x" in properties and "openslide.mpp-y" in properties:
             slide.mpp = float(properties["openslide.mpp-x"]), float(properties["openslide.mpp-y"])
         if "openslide.bounds-x" in properties:

@@ -36,8 +36,9 @@ class SeriesArray:
         if self._series.nbytes <= 1 << 24 and all(series.keyframe.databytecounts):
             return series.asarray(maxworkers=1)
         import zarr
+        from tifffile.zarr import ZarrTiffStore
 
-        return zarr.open(tifffile.ZarrTiffStore(series, level=0, multiscales=False, fillvalue=self._fill), mode="r")
+        return zarr.open(ZarrTiffStore(series, level=0, multiscales=False, fillvalue=self._fill), mode="r")
 
     def __getitem__(self, key: tuple[int | slice, ...]) -> Any:
         return self._array[key]

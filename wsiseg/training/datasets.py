@@ -58,7 +58,8 @@ def load(items: Sequence[Labelled]) -> list[Example]:
                 examples.append(example)
                 if (pixels := pixels + example.labels.size) > MAX_PIXELS:
                     raise UsageError(
-                        f"{item.name}: the labelled area passes the limit of {MAX_PIXELS:,} pixels. Mark smaller regions."
+                        f"{item.name}: the labelled area passes the limit of {MAX_PIXELS:,} pixels. "
+                        "Mark smaller regions."
                     )
         except SlideError as error:
             raise UsageError(str(error)) from error

@@ -101,11 +101,13 @@ class Trainer:
         recipe, parent = self.recipe, self.start.card if self.start else None
         credits = [
             DataCredit(
-                name="own data" if source.folder == "." else source.folder, credit=source.credit, licence=source.licence,
+                name="own data" if source.folder == "." else source.folder,
+                credit=source.credit,
+                licence=source.licence,
                 images=len({example.name for example in training if example.source == source.folder}),
             )
             for source in recipe.sources
-        ]  # fmt: skip
+        ]
         return Card(
             architecture=recipe.architecture,
             mpp=recipe.mpp,

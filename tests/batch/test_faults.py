@@ -1,0 +1,141 @@
+"""The real command, with real worker processes, under faults."""
+
+import os
+import random
+import resource
+import signal
+import socket
+import time
+
+import psutil
+import pytest
+
+from tests.support import assert_same_nuclei, cli, field, results_in, rows_of, start_cli, wait_for, write_svs
+
+
+@pytest.fixture
+def command(large, tmp_path):
+    return "run", large[0], "-o", tmp_path, "--tile-size", 256, "--workers", 2
+
+
+def parts(results):
+    return {path: path.stat().st_mtime_ns for path in results.glob("*/.work/*/parts/[0-9]*")}
+
+
+def assert_whole_or_pending(results, expected):
+    for folder in results.glob("*/summary.json"):
+        if '"status": "done"' in folder.read_text():
+            assert_same_nuclei(type(expected)(folder.parent, expected.summary), expected)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_run_leaves_no_process_and_resumes(command, large, tmp_path, run, stop, monkeypatch):
+    with start_cli(*command) as process:
+        wait_for(lambda: len(parts(tmp_path)) > 3)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(stop)
+    assert process.returncode != 0 and len(children) == 2
+    wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in children), 20)
+    assert "1 pending" in cli("status", tmp_path)
+    kept = parts(tmp_path)
+    monkeypatch.setattr("wsiseg.batch.results.tidy", lambda *_: None)
+    assert_same_nuclei(run(large[0], ".", tile_size=256)[0], large[1])
+    assert kept.items() <= parts(tmp_path).items()
+
+
+@pytest.mark.long
+def test_kill_9_at_20_random_moments(command, large, tmp_path):
+    """Half fall while tiles are segmented, and half in the assembly."""
+    rng, kills = random.Random(0), 0
+    while kills < 20:
+        results = tmp_path / str(kills)
+        for pattern, longest in (("*/.work/*/parts/[0-9]*", 0.6), ("*/.work/*/seams/63", 0.5)):
+            with start_cli(*command, "-o", results) as process:
+                wait_for(lambda: any(results.glob(pattern)) or process.poll() is not None)  # noqa: B023
+                time.sleep(rng.uniform(0, longest))
+                if process.poll() is None:
+                    kills += 1
+                    for each in (psutil.Process(process.pid), *psutil.Process(process.pid).children()):
+                        each.kill()
+            assert_whole_or_pending(results, large[1])
+        cli(*command, "-o", results)
+        assert_same_nuclei(results_in(results)[0], large[1])
+
+
+def test_a_killed_worker_costs_nothing_and_only_loopback_is_open(command, large, tmp_path):
+    with start_cli(*command) as process:
+        wait_for(lambda: parts(tmp_path))
+        family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+        for each in family:
+            each.suspend()
+        listening = [c.laddr for each in family for c in each.net_connections() if c.status == psutil.CONN_LISTEN]
+        family.pop().kill()
+        for each in family:
+            each.resume()
+        process.communicate()
+    assert process.returncode == 0 and {address.ip for address in listening} == {"127.0.0.1"}
+    assert_same_nuclei(results_in(tmp_path)[0], large[1])
+
+
+def test_the_local_cluster_takes_no_client_without_its_certificate(tmp_path):
+    from contextlib import ExitStack
+    from urllib.request import HTTPError, ProxyHandler, build_opener
+
+    from distributed import Client, Security
+
+    from wsiseg.batch.local import start_local
+
+    with ExitStack() as stack:
+        own, _ = start_local(stack, 0, tmp_path / "log")
+        address = own.scheduler.address
+        for where, security in ((address.replace("tls", "tcp"), None), (address, Security.temporary())):
+            with pytest.raises(OSError):
+                Client(where, security=security, timeout=0.5, set_as_default=False)
+        with pytest.raises((HTTPError, socket.error)):
+            build_opener(ProxyHandler({})).open(
+                f"http://127.0.0.1:{own.cluster.scheduler.http_server.port}/api/v1/get_workers"
+            )
+
+
+def test_a_full_disk_fails_cleanly_and_the_rerun_is_right(command, large, tmp_path):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, 400_000))
+
+    assert "Free some space" in cli(*command, status=1, preexec_fn=limit)
+    assert not list(tmp_path.glob("*/nuclei*"))
+    cli(*command)
+    assert_same_nuclei(results_in(tmp_path)[0], large[1])
+
+
+def test_two_runs_into_one_folder(command, large, tmp_path):
+    with start_cli(*command, "--workers", 1) as first, start_cli(*command, "--workers", 1) as second:
+        printed = first.stdout.read() + second.stdout.read()
+    assert first.returncode == second.returncode == 0 and printed.count("from an earlier run") == 1
+    assert_same_nuclei(results_in(tmp_path)[0], large[1])
+
+
+FAULTY_READER = """
+import os, sys, time
+if "wsiseg.batch.worker" in sys.orig_argv:
+    import ctypes
+    from wsiseg.slides import jpeg_tiles
+    read = jpeg_tiles._read
+    def faulty(page, *rest):
+        if "crash" in page.parent.filename:
+            ctypes.string_at(0)
+        if "hang" in page.parent.filename:
+            time.sleep(1000)
+        return read(page, *rest)
+    jpeg_tiles._read = faulty
+"""
+
+
+def test_a_reader_that_crashes_or_hangs_costs_one_slide(tmp_path):
+    for name in ("a", "crash", "hang", "z"):
+        write_svs(tmp_path / f"slides/{name}.svs", field(256)[0])
+    (tmp_path / "sitecustomize.py").write_text(FAULTY_READER)
+    (tmp_path / "c.toml").write_text("read_timeout_s = 4")
+    cli("run", "slides", "--config", "c.toml", status=1, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    rows = rows_of(tmp_path / "results")
+    assert [row["status"] for row in rows] == ["done", "failed", "failed", "done"]
+    assert "crashed" in rows[1]["message"] and "hung" in rows[2]["message"]
