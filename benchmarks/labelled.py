@@ -17,3 +17,7 @@ def at_20x(example: Example) -> Example:
     size = [round(side * example.mpp / 0.5) for side in example.labels.shape[::-1]]
     labels = cv2.resize(example.labels, size, interpolation=cv2.INTER_NEAREST_EXACT)
     return replace(example, rgb=cv2.resize(example.rgb, size, interpolation=cv2.INTER_AREA), labels=labels, mpp=0.5)
+
+
+def row(title: str, scores: dict[str, float]) -> str:
+    return f"{title}: " + ", ".join(f"{name} {scores[name]:.4f}" for name in ("aji", "pq", "f1", "dice", "jaccard"))

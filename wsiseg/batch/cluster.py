@@ -39,7 +39,8 @@ class Cluster:
         client: Client | None,
     ) -> None:
         self._stack, self._settings, self._shared, self._log_file = stack, settings, shared, log_file
-        self._given, self._client = client, None
+        self._given = client
+        self._client: Client | None = None
         self._count: Callable[[], int] = self._count_remote
         self._counted = (0.0, 0)
         self.is_local = not (client or settings.scheduler or settings.cluster)
@@ -75,6 +76,7 @@ class Cluster:
 
     def _connect(self) -> Client:
         settings = self._settings
+        client: Client
         if settings.cluster:
             from wsiseg.batch.queues import start_jobs
 

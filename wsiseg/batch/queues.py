@@ -12,9 +12,9 @@ from typing import Any
 
 import dask
 import dask_jobqueue
-from distributed import Client, Status
+from distributed import Client, Security, Status
 
-from wsiseg.batch.local import MAX_FALSE_STARTS, QUIET
+from wsiseg.batch.local import MAX_FALSE_STARTS, QUIET, tls
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.settings import Jobs
 from wsiseg.tuning import WORKER_ENVIRONMENT
@@ -87,10 +87,12 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tupl
     """A client whose cluster grows and shrinks with its work, once a first worker has started."""
     # Workers read their certificate from here, so it has to be shared. Only this user may open it.
     private = stack.enter_context(tempfile.TemporaryDirectory(prefix=".jobs-", dir=results, ignore_cleanup_errors=True))
+    made, pem = Security.temporary(), os.path.join(private, "certificate.pem")
+    Path(pem).write_text(made.tls_ca_file + made.tls_worker_key)
     stack.enter_context(dask.config.set(QUIET | {"distributed.scheduler.worker-ttl": "5 minutes"}))
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | ({"host": jobs.host} if jobs.host else {})
 
-    class Job(SYSTEMS[system][0].job_cls):  # type: ignore[misc,name-defined]
+    class Job(SYSTEMS[system][0].job_cls):  # type: ignore[misc]
         async def close(self) -> None:
             """dask-jobqueue leaves the status as it was, and the cluster then fails as it closes."""
             await super().close()
@@ -99,7 +101,7 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tupl
     try:
         cluster = stack.enter_context(
             SYSTEMS[system][0](
-                security=True, protocol="tls://", shared_temp_directory=private, log_directory=str(results / LOGS),
+                security=Security(**tls(pem, pem)), protocol="tls://", log_directory=str(results / LOGS),
                 interface=jobs.interface, scheduler_options=scheduler, silence_logs=logging.CRITICAL,
                 job_cls=Job, **job_options(system, jobs, Path(private)),
             )

@@ -24,6 +24,7 @@ from wsiseg.batch.scheduling import Feeder, Flight
 from wsiseg.batch.tasks import process_name
 from wsiseg.errors import WsisegError
 from wsiseg.models.card import Model, find_model
+from wsiseg.outputs.overview import MARKER
 from wsiseg.outputs.summary import Summary
 from wsiseg.segmentation.method import Method
 from wsiseg.settings import Settings
@@ -46,6 +47,10 @@ def new_job(entry: Entry, folder: Path, model: Model, settings: Settings) -> Job
     )  # fmt: skip
 
 
+def tiles_per_task(workers: int) -> int:
+    return 1 + workers // WORKERS_PER_EXTRA_TILE
+
+
 def shard_of(settings: Settings) -> slice:
     return slice(settings.shard[0] - 1, None, settings.shard[1])
 
@@ -58,7 +63,7 @@ def run_batch(
     output = Path(os.path.abspath(output))
     results.check_place(output, entries)
     places = {entry.path.parent: entry.path for entry in entries[shard_of(settings)] if os.path.exists(entry.path)}
-    shared = [output / results.MARKER, *list(places.values())[:100]]
+    shared = [output / MARKER, *list(places.values())[:100]]
     if model.path and model.source == str(model.path):
         shared.append(model.path)
     try:
@@ -168,11 +173,10 @@ class Run:
                 continue
             self._locks[folder] = lock
             job, watch = new_job(entry, folder, self._model, self._settings), Stopwatch()
-            stages = course.stages(job, self._settings.overwrite, watch, self._tiles_per_task)
+            stages = course.stages(
+                job, self._settings.overwrite, watch, lambda: tiles_per_task(self._cluster.workers())
+            )
             yield Flight(job, stages, partial(self._land, job, watch), watch)
-
-    def _tiles_per_task(self) -> int:
-        return 1 + self._cluster.workers() // WORKERS_PER_EXTRA_TILE
 
     def _land(self, job: Job, watch: Stopwatch, end: Summary | Outcome) -> None:
         if isinstance(end, Outcome):

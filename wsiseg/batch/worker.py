@@ -16,7 +16,7 @@ from wsiseg.tuning import tune_process
 
 
 def _exit_with_parent() -> None:
-    sys.stdin.buffer.raw.read()  # type: ignore[attr-defined]
+    sys.stdin.buffer.raw.read()  # type: ignore[union-attr]
     os._exit(0)
 
 
@@ -29,10 +29,9 @@ async def _serve(orders: dict[str, str]) -> None:
     logging.getLogger("distributed").setLevel(logging.WARNING)
     with dask.config.set(QUIET):
         security = Security(**tls(orders["certificate"], orders["key"]))
-        options = {"nthreads": 1, "memory_limit": 0, "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         worker = await Worker(
             orders["address"], name=orders["name"], host="127.0.0.1", security=security,
-            local_directory=orders["scratch"], **options,
+            local_directory=orders["scratch"], nthreads=1, memory_limit=0, dashboard_address="127.0.0.1:0",
         )  # fmt: skip
         os.write(1, b"ready\n")
         os.dup2(2, 1)

@@ -26,7 +26,7 @@ class Residual(nn.Sequential):
         super().__init__(*(conv_block(width, width) for _ in range(blocks)))
 
     def forward(self, input: Tensor) -> Tensor:
-        return torch.add(input, super().forward(input))
+        return torch.add(input, super().forward(input))  # type: ignore[no-untyped-call]
 
 
 class Compact(nn.Module):
@@ -80,7 +80,7 @@ class RSNN(nn.Module):
             skips.append((residual, indices))
         for stage, narrow in zip(self.decoder, [*self.narrow, self.head], strict=True):
             residual, indices = skips.pop()
-            x = narrow(stage(functional.max_unpool2d(x, indices, 2, output_size=residual.shape[2:])) + residual)
+            x = narrow(stage(functional.max_unpool2d(x, indices, (2, 2), output_size=residual.shape[2:])) + residual)
         return x
 
 

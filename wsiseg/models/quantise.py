@@ -54,7 +54,7 @@ def quantise(network: nn.Module, batches: Iterable[torch.Tensor]) -> tuple[bytes
         layer = traced.get_submodule(node.target) if node.op == "call_module" else None
         high = max(float(np.percentile(ranges.highs[node.name], 90)), 1e-3)
         if node.op == "placeholder":
-            planes = ops.transpose(source, np.int64([0, 3, 1, 2]))
+            planes = ops.transpose(source, np.array([0, 3, 1, 2], np.int64))
             made[node] = _to_bytes(planes, -INPUT_ZERO * INPUT_STEP, (255 - INPUT_ZERO) * INPUT_STEP)
         elif isinstance(layer, nn.Conv2d):
             is_head = any(user.target is functional.pixel_shuffle for user in node.users)
@@ -65,7 +65,7 @@ def quantise(network: nn.Module, batches: Iterable[torch.Tensor]) -> tuple[bytes
             made[node] = _to_bytes(ops.add(*inputs), 0, high)
         elif node.target is functional.interpolate:
             made[node] = ops.interpolate(
-                inputs[0], np.float32([1, 1, 2, 2]), "nearest", "scales",
+                inputs[0], np.array([1, 1, 2, 2], np.float32), "nearest", "scales",
                 coordinate_transformation_mode="asymmetric", nearest_mode="floor",
             )  # fmt: skip
         elif node.target is functional.pixel_shuffle:
@@ -95,5 +95,7 @@ def _convolution(value: Any, layer: nn.Conv2d, channels: list[int] | slice) -> A
 
 def _shuffle(head: Any) -> Any:
     """Pixel shuffle as one copy of channels-last rows, several times faster than DepthToSpace."""
-    rows = ops.squeeze(ops.transpose(head, np.int64([0, 2, 3, 1])), np.int64([0]))
-    return ops.transpose(ops.reshape(rows, np.int64([0, 0, 2, 6]), special_zero=True), np.int64([0, 2, 1, 3]))
+    rows = ops.squeeze(ops.transpose(head, np.array([0, 2, 3, 1], np.int64)), np.array([0], np.int64))
+    return ops.transpose(
+        ops.reshape(rows, np.array([0, 0, 2, 6], np.int64), special_zero=True), np.array([0, 2, 1, 3], np.int64)
+    )

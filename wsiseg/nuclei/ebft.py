@@ -35,7 +35,7 @@ def _each(labels: NDArray[np.int32], boxes: NDArray[np.int64], radius: int, resu
     pad = radius + 2
     for label in range(1, len(boxes)):
         left, top, right, bottom = boxes[label, 0], boxes[label, 1], boxes[label, 2], boxes[label, 3]
-        bitmap, entries = np.zeros((bottom - top + 2 * pad, right - left + 2 * pad), np.uint8), 0
+        bitmap, entries = np.zeros((bottom - top + 2 * pad, right - left + 2 * pad), np.uint8), np.int64(0)
         for y in range(pad, pad + bottom - top):
             for x in range(pad, pad + right - left):
                 if labels[y + top - pad, x + left - pad] == label:

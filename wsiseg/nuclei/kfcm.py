@@ -20,19 +20,20 @@ Variant = Literal["fcm", "kfcm", "modified"]
 Floats = NDArray[np.float32]
 
 UNMIX = stain.UNMIX[:2]
-CLUSTERS = 3
-EOSIN_WEIGHT = 0.5
+CLUSTERS = 2
+EOSIN_WEIGHT = 0.4
 ANCHOR = 2.0
 KERNEL_WIDTH = 4.0  # In variances of the data.
 LOCAL_ROUNDS = 2
-NEIGHBOUR_WEIGHTS = np.float32([[0.41, 0.5, 0.41], [0.5, 0, 0.5], [0.41, 0.5, 0.41]]) / 2
-MEMBERSHIP = 0.3
+NEIGHBOUR_WEIGHTS = np.array([[0.41, 0.5, 0.41], [0.5, 0, 0.5], [0.41, 0.5, 0.41]], np.float32) / 2
+MEMBERSHIP = 0.5
+MIN_TISSUE_DENSITY = 0.3  # Glass would otherwise take one of the clusters.
 MIN_CENTRE_HAEMATOXYLIN = 0.6
-SMOOTHING_PX = 0.7
-SEED_SMOOTHING_PX = 1.5
-SEED_DISTANCE_PX = 5
+SMOOTHING_PX = 0.4
+SEED_SMOOTHING_PX = 1.0
+SEED_DISTANCE_PX = 4
 SEED_DARKNESS = 2.0
-MIN_AREA_PX = 30
+MIN_AREA_PX = 24
 
 
 @dataclass(frozen=True)
@@ -47,17 +48,17 @@ class Clusters:
 
 def features(amounts: Floats, variant: Variant) -> Floats:
     """Features of (..., 2) stain amounts. Half their squared distance is, for `modified`, one minus correlation."""
-    weighted = amounts * np.float32([1, EOSIN_WEIGHT])
+    weighted = amounts * np.array([1, EOSIN_WEIGHT], np.float32)
     if variant != "modified":
         return weighted
-    padded = np.concatenate([weighted, np.broadcast_to(np.float32([ANCHOR, -ANCHOR]), weighted.shape)], -1)
+    padded = np.concatenate([weighted, np.broadcast_to(np.array([ANCHOR, -ANCHOR], np.float32), weighted.shape)], -1)
     centred = padded @ (np.eye(4, dtype=np.float32) - np.float32(0.25))
     return np.asarray(centred / np.sqrt(np.einsum("...i,...i", centred, centred))[..., None])
 
 
 def _distances(points: Floats, clusters: Clusters) -> Floats:
     """(clusters, ...) squared distances or, with a kernel K, 1 - K."""
-    differences = (points - np.float32(centre) for centre in clusters.centres)
+    differences = (points - np.array(centre, np.float32) for centre in clusters.centres)
     squared = np.stack([np.einsum("...i,...i", each, each) for each in differences])
     return np.asarray(squared if clusters.variant == "fcm" else -np.expm1(-squared / np.float32(clusters.width)))
 
@@ -70,9 +71,10 @@ def _memberships(costs: Floats) -> Floats:
 
 def fit_clusters(density: Floats, variant: Variant = "modified") -> Clusters:
     """Fit the centres to (n, 3) normalised densities sampled from a whole slide, so that tiles show no seams."""
+    density = density[density[:, 1] > MIN_TISSUE_DENSITY]
     amounts = density[:: max(len(density) // 30_000, 1)] @ UNMIX.T
     if len(amounts) < 100:
-        amounts = np.float32([[1.5, 0.5], [0.4, 0.6], [0, 0]] * CLUSTERS)
+        amounts = np.array([[1.5, 0.5], [0.4, 0.6]], np.float32)
     points = features(amounts, variant)
     centres = np.stack([part.mean(0) for part in np.array_split(points[np.argsort(-amounts[:, 0])], CLUSTERS)])
     width, mean = KERNEL_WIDTH * float(points.var(0).sum()) + 1e-6, tuple(points.mean(0).tolist())
@@ -85,7 +87,7 @@ def fit_clusters(density: Floats, variant: Variant = "modified") -> Clusters:
     order = np.argsort(-typical[:, 0])
     # Clustering always finds a darkest cluster. In tissue without nuclei, that must not become nuclei.
     if typical[order[0], 0] < MIN_CENTRE_HAEMATOXYLIN:
-        centres[order[0]] = features(np.float32([2 * MIN_CENTRE_HAEMATOXYLIN, typical[order[0], 1]]), variant)
+        centres[order[0]] = features(np.array([2 * MIN_CENTRE_HAEMATOXYLIN, typical[order[0], 1]], np.float32), variant)
     return Clusters(variant, tuple(map(tuple, centres[order].tolist())), width, mean)
 
 
@@ -95,8 +97,8 @@ def nuclear_membership(amounts: Floats, clusters: Clusters) -> Floats:
     own = _distances(points, clusters)
     if clusters.variant != "modified":
         return np.asarray(_memberships(own)[0])
-    between = _distances(np.float32(clusters.centres), clusters) + np.eye(CLUSTERS, dtype=np.float32)
-    eta = between.min(0) / (_distances(np.float32(clusters.mean), clusters).max() + np.float32(1e-7))
+    between = _distances(np.array(clusters.centres, np.float32), clusters) + np.eye(CLUSTERS, dtype=np.float32)
+    eta = between.min(0) / (_distances(np.array(clusters.mean, np.float32), clusters).max() + np.float32(1e-7))
     fixed = own + eta[:, None, None] * _distances(np.asarray(cv2.blur(points, (3, 3)), np.float32), clusters)
     memberships = _memberships(fixed)
     for _ in range(LOCAL_ROUNDS):
@@ -121,7 +123,7 @@ def segment(density: Floats, clusters: Clusters, mpp: float) -> Instances:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * SEED_DISTANCE_PX + 1,) * 2)
     peaks = (height == cv2.dilate(height, disc)) & (inside > 0)
     count, seeds = cv2.connectedComponents(peaks.view(np.uint8), ltype=cv2.CV_32S)
-    labels = watershed(-height, seeds, mask=inside).astype(np.int32)  # type: ignore[no-untyped-call]
+    labels = watershed(-height, seeds, mask=inside).astype(np.int32)
     labels = bridge_and_fill_all(labels, mpp)
 
     area = np.bincount(labels.ravel(), minlength=count)

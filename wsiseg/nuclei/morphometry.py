@@ -112,7 +112,7 @@ def _stain_sums(
     labels: NDArray[np.int32],
     count: int,
     table: NDArray[np.float64],
-    unmix: NDArray[np.float64],
+    unmix: NDArray[np.floating],
 ) -> NDArray[np.float64]:
     sums = np.zeros((count + 1, 5))
     for y in range(labels.shape[0]):

@@ -14,7 +14,7 @@ MAX_AREA_ERROR = 0.04
 @jit
 def trace(runs: NDArray[np.uint16], width: int, height: int) -> Ring:
     """(n + 1, 2) closed ring of (x, y) with one vertex for each pixel edge around a solid shape."""
-    bitmap, edges = np.zeros((height + 2, width + 2), np.uint8), 0
+    bitmap, edges = np.zeros((height + 2, width + 2), np.uint8), np.int64(0)
     for k in range(len(runs)):
         bitmap[runs[k, 0] + 1, runs[k, 1] + 1 : runs[k, 2] + 1] = 1
         edges += 2 * (np.int64(runs[k, 2]) - np.int64(runs[k, 1])) + 2

@@ -1,4 +1,8 @@
-"""Refinement: KFCM moves each nucleus's boundary, with centres fitted to that nucleus, then EBFT closes its gaps."""
+"""Refinement: EBFT closes each nucleus's gaps, and KFCM, with centres fitted to that nucleus, moves its boundary.
+
+Chromatin is too uneven for single pixels to be trusted. So a pixel's membership is blended with that of its ring:
+the nucleus's pixels at the same distance from its edge.
+"""
 
 import cv2
 import numpy as np
@@ -10,26 +14,36 @@ from wsiseg.nuclei.jit import jit
 from wsiseg.nuclei.stain import UNMIX, optical_density
 
 BAND_UM = 1.5
-SMOOTHING_UM = 0.4
-# How much the stain counts against the field's log-odds, and how far the balance leans towards "nucleus".
-STAIN_WEIGHT = 0.3
-LEAN = 0.6
-ROUNDS = 3
+SMOOTHING_UM = 0.15
+RING_SHARE = 0.8
+# The membership at a nucleus's edge, and how much a membership above or below it counts against the field's log-odds.
+EDGE_MEMBERSHIP = 0.5
+STAIN_WEIGHT = 1.8
+ROUNDS = 5
 
 
 def refine(instances: Instances, rgb: NDArray[np.uint8], matrix: NDArray[np.float32], mpp: float) -> Instances:
     """Move boundaries by up to `BAND_UM`. The surer the field is, the less they move. No label is added or merged."""
     haematoxylin = cv2.transform(optical_density(rgb), UNMIX[:1] @ matrix)
     haematoxylin = np.asarray(cv2.GaussianBlur(haematoxylin, (0, 0), SMOOTHING_UM / mpp), np.float32)
-    band = max(round(BAND_UM / mpp), 1)
-    inside = (instances.labels > 0).view(np.uint8)
-    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * band + 1,) * 2)
-    core = np.asarray(cv2.erode(inside, disc), np.uint8)
-    owners, field = _spread(instances.labels, band), instances.field.copy()
-    _recluster(haematoxylin, instances.labels, owners, core, len(instances.confidence), field, STAIN_WEIGHT, LEAN)
-    labels = bridge_and_fill_all(owners, mpp)
-    np.maximum(field, 0.1, out=field, where=labels != owners)
-    return Instances(labels, field, instances.confidence)
+    band, field = max(round(BAND_UM / mpp), 1), instances.field.copy()
+    labels = bridge_and_fill_all(instances.labels, mpp)
+    np.maximum(field, 0.1, out=field, where=labels != instances.labels)
+    owners, tuning = _spread(labels, band), (RING_SHARE, EDGE_MEMBERSHIP, STAIN_WEIGHT)
+    _recluster(haematoxylin, owners, _rings(labels, band), band, len(instances.confidence), field, *tuning)
+    return Instances(owners, field, instances.confidence)
+
+
+def _rings(labels: NDArray[np.int32], band: int) -> NDArray[np.uint8]:
+    """1 to `band` outside the nuclei and the next `band` numbers inside, counting inwards. Their cores are higher."""
+    rings = grown = shrunk = (labels > 0).view(np.uint8)
+    for step in range(band):
+        kernel = cv2.getStructuringElement(cv2.MORPH_RECT if step % 2 else cv2.MORPH_CROSS, (3, 3))
+        grown, shrunk = cv2.dilate(grown, kernel), cv2.erode(shrunk, kernel)
+        if not step:  # Where two nuclei touch, both have an edge.
+            shrunk &= cv2.morphologyEx(labels.astype(np.float32), cv2.MORPH_GRADIENT, kernel) == 0
+        rings = rings + grown + shrunk
+    return rings
 
 
 @jit
@@ -51,21 +65,22 @@ def _spread(labels: NDArray[np.int32], steps: int) -> NDArray[np.int32]:
 @jit
 def _recluster(
     stain: NDArray[np.float32],
-    labels: NDArray[np.int32],
     owners: NDArray[np.int32],
-    core: NDArray[np.uint8],
+    rings: NDArray[np.uint8],
+    band: int,
     count: int,
     field: NDArray[np.float32],
+    ring_share: float,
+    edge: float,
     weight: float,
-    lean: float,
 ) -> None:
     """Two-cluster KFCM within each nucleus's band. Updates `field`, and clears `owners` where that ends negative."""
-    values, owner, sure, logit = stain.reshape(-1), owners.reshape(-1), core.reshape(-1), field.reshape(-1)
-    given, pixels = labels.reshape(-1), np.flatnonzero(owner)
-    sums = np.full((count, 2, 2), 1e-6)
+    values, owner, ring, logit = stain.reshape(-1), owners.reshape(-1), rings.reshape(-1), field.reshape(-1)
+    pixels, members = np.flatnonzero(owner), np.empty(len(values), np.float32)
+    sums, by_ring = np.full((count, 2, 2), 1e-6), np.full((count, 2 * band + 2, 2), 1e-6)
     for i in pixels:
-        sums[owner[i], int(given[i] == 0), 0] += values[i]
-        sums[owner[i], int(given[i] == 0), 1] += 1
+        sums[owner[i], int(ring[i] <= band), 0] += values[i]
+        sums[owner[i], int(ring[i] <= band), 1] += 1
     for turn in range(ROUNDS):
         centres = sums[:, :, 0] / sums[:, :, 1]
         sums[:] = 1e-6
@@ -74,14 +89,21 @@ def _recluster(
             width = 2 * (dark - pale) ** 2 + 1e-4
             # A Cauchy kernel: like the Gaussian one it bounds the distance 1 - K, and it costs no exponential.
             near_dark, near_pale = width / (width + (values[i] - dark) ** 2), width / (width + (values[i] - pale) ** 2)
-            member = 1.0 if sure[i] else (1 - near_pale + 1e-3) / (2 - near_dark - near_pale + 2e-3)
+            member = 1.0 if ring[i] > 2 * band else (1 - near_pale + 1e-3) / (2 - near_dark - near_pale + 2e-3)
             if turn < ROUNDS - 1:
                 for cluster, share in enumerate((member**2 * near_dark, (1 - member) ** 2 * near_pale)):
                     sums[owner[i], cluster, 0] += share * values[i]
                     sums[owner[i], cluster, 1] += share
-            elif not sure[i]:
-                if dark > pale:
-                    member = 1.0 if values[i] > dark else 0.0 if values[i] < pale else member
-                    logit[i] += weight * (4 * member - 2 + lean)
-                if logit[i] <= 0:
-                    owner[i] = 0
+            else:
+                members[i] = edge if dark <= pale else 1 if values[i] > dark else 0 if values[i] < pale else member
+                by_ring[owner[i], ring[i], 0] += members[i]
+                by_ring[owner[i], ring[i], 1] += 1
+    for i in pixels:
+        if ring[i] <= 2 * band:
+            # A ring is held to be no darker than those within it, or a neighbour's edge would be taken in.
+            around = by_ring[owner[i], ring[i], 0] / by_ring[owner[i], ring[i], 1]
+            for inner in range(ring[i] + 1, band + 1):
+                around = min(around, by_ring[owner[i], inner, 0] / by_ring[owner[i], inner, 1])
+            logit[i] += weight * (ring_share * around + (1 - ring_share) * members[i] - edge)
+            if logit[i] <= 0:
+                owner[i] = 0

@@ -121,14 +121,14 @@ def solid_runs(bitmap: Bitmap) -> tuple[tuple[int, int, int, int], NDArray[np.ui
             break
     if not len(runs):
         return (0, 0, 0, 0), runs
-    left, top, right, bottom = bitmap.shape[1], np.int64(runs[0, 0]), 0, np.int64(runs[-1, 0]) + 1
+    left, top, right, bottom = np.int64(runs[0, 1]), np.int64(runs[0, 0]), np.int64(0), np.int64(runs[-1, 0]) + 1
     for k in range(len(runs)):
         left, right = min(left, np.int64(runs[k, 1])), max(right, np.int64(runs[k, 2]))
     for k in range(len(runs)):
         runs[k, 0] -= top
         runs[k, 1] -= left
         runs[k, 2] -= left
-    return (left, int(top), right, int(bottom)), runs
+    return (int(left), int(top), int(right), int(bottom)), runs
 
 
 @jit

@@ -25,7 +25,13 @@ def read_batch(results: Path) -> dict[str, Summary]:
 
 
 def _row(output: str, s: Summary) -> dict[str, object]:
-    row = {"slide": s.slide, "status": s.status, "message": s.message, "output": output, "nuclei": s.nuclei}
+    row: dict[str, object] = {
+        "slide": s.slide,
+        "status": s.status,
+        "message": s.message,
+        "output": output,
+        "nuclei": s.nuclei,
+    }
     row |= {"mpp": s.mpp, "mpp_source": s.mpp_source, "flags": "; ".join(s.flags), "model": s.model, "path": s.path}
     return {**row, **s.figures, **s.scores}
 

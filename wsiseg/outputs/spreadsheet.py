@@ -23,6 +23,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, object]], first: Iterable[
     names = list(dict.fromkeys([*first, *(name for row in rows for name in row)]))
     text = io.StringIO()
     writer = csv.writer(text)
-    for cells in (names, *([row.get(name) for name in names] for row in rows)):
-        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    writer.writerow(map(as_text, names))
+    for row in rows:
+        writer.writerow(as_text(cell) if isinstance(cell, str) else cell for cell in map(row.get, names))
     files.write(path, text.getvalue())

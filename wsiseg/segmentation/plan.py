@@ -83,4 +83,5 @@ class Survey:
     def near(self, areas: list[Box]) -> "Survey":
         """With only the tiles that reach into some level-0 boxes."""
         tiles = sorted({tile for area in areas for tile in self.plan.tiles_reaching(area)})
-        return replace(self, plan=Plan(**dict(self.plan) | {"tiles": [self.plan.tiles[tile] for tile in tiles]}))
+        cores = [self.plan.tiles[tile] for tile in tiles]
+        return replace(self, plan=Plan.model_validate(dict(self.plan) | {"tiles": cores}))

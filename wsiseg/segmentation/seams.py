@@ -53,7 +53,9 @@ def settle(plan: Plan, tile: int, read: Callable[[int], pa.RecordBatch]) -> tupl
         if max(lost.sum() / bitmap.sum(), (shared.sum((1, 2)) / rival_pixels[winners]).max()) >= DUPLICATE_SHARE:
             continue
         edges, runs = solid_runs((bitmap & ~lost).view(np.uint8))
-        rest = Shapes(np.int32([edges]) + np.int32([box[:2] * 2]), np.int32([0, len(runs)]), runs)
+        rest = Shapes(
+            np.array([edges], np.int32) + np.array([box[:2] * 2], np.int32), np.array([0, len(runs)], np.int32), runs
+        )
         if not (_bitmap(rest, 0, box) & lost).any():  # Filling a hole would take lost pixels back.
             trimmed.append(describe(rest, plan.mpp, {name: column(own, name)[[index]] for name in CARRIED}))
     return kept, pa.concat_batches(trimmed)

@@ -103,7 +103,8 @@ def _aperio(root: ElementTree.Element) -> Iterator[Annotation]:
     if root.find("Annotation") is None and len(root):
         raise ValueError("it has no Annotation element")
     for layer in root.iter("Annotation"):
-        drawn, cut_out = [], []
+        drawn: list[tuple[shapely.Geometry, str]] = []
+        cut_out: list[tuple[shapely.Geometry, str]] = []
         for region in layer.iter("Region"):
             points = [(float(vertex.attrib["X"]), float(vertex.attrib["Y"])) for vertex in region.iter("Vertex")]
             if region.get("Type") == "2" and len(points) == 2:  # An ellipse, by two corners of its box.

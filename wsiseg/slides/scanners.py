@@ -37,7 +37,8 @@ def open_scanner_file(path: Path, vendor: str) -> Slide:
         pages = {}
         if vendor == "aperio":
             tiff = stack.enter_context(tifffile.TiffFile(path))
-            pages = {page.shape[:2]: page.aspage() for page in reversed(list(tiff.pages)) if page.keyframe.is_tiled}
+            every = [page.aspage() for page in tiff.pages]
+            pages = {page.shape[:2]: page for page in reversed(every) if page.is_tiled}
             for page in pages.values():
                 check_complete(path.name, page)
         handle = _Handle(path)

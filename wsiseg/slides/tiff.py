@@ -17,7 +17,12 @@ from wsiseg.slides.slide import Slide
 
 ASSOCIATED = ("label", "macro", "overview", "thumbnail", "preview")
 MAX_SEGMENT_BYTES = 1 << 30
-RESOLUTION_UNITS = {RESUNIT.INCH: 25400, RESUNIT.CENTIMETER: 1e4, RESUNIT.MILLIMETER: 1e3, RESUNIT.MICROMETER: 1}
+RESOLUTION_UNITS: dict[int, float] = {
+    RESUNIT.INCH: 25400,
+    RESUNIT.CENTIMETER: 1e4,
+    RESUNIT.MILLIMETER: 1e3,
+    RESUNIT.MICROMETER: 1,
+}
 
 
 class SeriesArray:

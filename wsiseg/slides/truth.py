@@ -84,11 +84,12 @@ def _split_binary(array: NDArray[Any]) -> NDArray[Any]:
     """In a mask with one foreground value, each connected piece is a nucleus."""
     if ((array != 0) & (array != array.max())).any():
         return array
-    return cv2.connectedComponents((array != 0).view(np.uint8), connectivity=8, ltype=cv2.CV_32S)[1]
+    return np.asarray(cv2.connectedComponents((array != 0).view(np.uint8), connectivity=8, ltype=cv2.CV_32S)[1])
 
 
 def _from_polygons(path: Path, annotations: list[Annotation], slide: Slide, mpp: Pair) -> Truth:
-    regions, nuclei = [], []
+    regions: list[shapely.Geometry] = []
+    nuclei: list[shapely.Geometry] = []
     for annotation in annotations:
         is_large = annotation.polygon.area * mpp[0] * mpp[1] > MAX_NUCLEUS_UM2
         is_region = not annotation.is_detection and (is_large or annotation.kind.lower().rstrip("*") in REGION_CLASSES)

@@ -5,6 +5,7 @@ Shapes are drawn at 0.5 µm/px; colours are optical density.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,7 +20,7 @@ Image = NDArray[np.float32]
 INKS = np.array([(1, 0.3, 0.6), (1, 0.45, 0.45), (1, 0.55, 0.08), (1, 1, 0.95), (0.1, 0.25, 1), (0.05, 0.6, 1)])
 
 
-def blur(image: NDArray[np.floating], sigma: float) -> Image:
+def blur(image: NDArray[Any], sigma: float) -> Image:
     return np.asarray(cv2.GaussianBlur(image.astype(np.float32), (0, 0), sigma), np.float32)
 
 
@@ -90,7 +91,7 @@ def keratin(rng: Generator, density: Image) -> tuple[Image, Image]:
     amount *= np.exp(rng.uniform(0.1, 0.4) * noise(rng, size, rng.uniform(6, 20)) + 0.15 * noise(rng, size, 2))
     amount = blur(amount + rng.uniform(0, 0.3) * (blur(amount, 4) > 0.3), rng.uniform(0.5, 1.3))
     blueness = (rng.uniform(0.1, 1) + 0.15 * noise(rng, size, 16) + 0.15 * (amount - 1)).clip(0, 1)[..., None]
-    colour = blueness * np.float32(REFERENCE_H) + (1 - blueness) * np.float32(REFERENCE_E)
+    colour = blueness * np.array(REFERENCE_H, np.float32) + (1 - blueness) * np.array(REFERENCE_E, np.float32)
     layer = 2.6 * np.tanh(amount * rng.uniform(0.2, 0.8))[..., None] * colour
     cover = _patch(rng, size)
     return density + cover[..., None] * (layer - density), cover
@@ -115,7 +116,7 @@ def blood(rng: Generator, density: Image) -> tuple[Image, Image]:
             cv2.ellipse(cells, (x, y), axes, angle, 0, 360, rng.uniform(0.7, 1.1), -1)
             cv2.ellipse(cells, (x, y), axes, angle, 0, 360, rng.uniform(0.6, 1.2), 1)
             cv2.circle(cells, (x, y), 2, rng.uniform(0.4, 1), -1)
-    colour = np.float32([rng.uniform(0.08, 0.3), 1, rng.uniform(0.55, 0.85)]) * rng.uniform(0.9, 2.2)
+    colour = np.array([rng.uniform(0.08, 0.3), 1, rng.uniform(0.55, 0.85)], np.float32) * rng.uniform(0.9, 2.2)
     cover = blur(cells > 0, 0.7)
     return density * (1 - cover[..., None]) + blur(cells, 0.7)[..., None] * colour, cover
 

@@ -69,10 +69,10 @@ class Crops:
 
         def warp(array: NDArray[Any], method: int, outside: float) -> NDArray[Any]:
             flags = method | cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(array, to_image, (2 * size, 2 * size), flags=flags, borderValue=(outside,) * 3)
+            return np.asarray(cv2.warpAffine(array, to_image, (2 * size,) * 2, flags=flags, borderValue=(outside,) * 3))
 
         def halve(array: NDArray[Any]) -> NDArray[Any]:
-            return cv2.resize(array, (size, size), interpolation=cv2.INTER_AREA)
+            return np.asarray(cv2.resize(array, (size, size), interpolation=cv2.INTER_AREA))
 
         # Everything is cut at twice the resolution and halved, which gives the foreground sub-pixel edges.
         rgb = halve(warp(image.example.rgb, cv2.INTER_LINEAR, 255))
@@ -144,8 +144,8 @@ def _immunostain(rng: Generator, density: Image, labels: NDArray[np.int32]) -> I
     cytoplasm = rng.uniform(-0.7, 0.7) * noise(rng, len(labels), 40).clip(0, 1) * blur(labels == 0, 0.8)
     blue = (haematoxylin * (1 - 0.8 * brown.clip(0, 1)) + rng.uniform(0, 0.3) * eosin) * rng.uniform(0.3, 0.9)
     dab = brown * (haematoxylin + 0.3 * eosin + 0.2) + cytoplasm.clip(0) * eosin
-    counterstain = np.float32([rng.uniform(0.6, 0.78), 0.65, rng.uniform(0.2, 0.4)])
-    return np.asarray(blue[..., None] * counterstain + dab[..., None] * np.float32(stain.DAB), np.float32)
+    counterstain = np.array([rng.uniform(0.6, 0.78), 0.65, rng.uniform(0.2, 0.4)], np.float32)
+    return np.asarray(blue[..., None] * counterstain + dab[..., None] * np.array(stain.DAB, np.float32), np.float32)
 
 
 def _blue_stroma(rng: Generator, density: Image, foreground: Image) -> Image:

@@ -63,7 +63,7 @@ def load(items: Sequence[Labelled]) -> list[Example]:
                     )
         except SlideError as error:
             raise UsageError(str(error)) from error
-    areas = np.concatenate([np.bincount(e.labels[e.labels > 0])[1:] * e.mpp**2 for e in examples] or [[]])
+    areas = np.concatenate([np.bincount(e.labels[e.labels > 0])[1:] * e.mpp**2 for e in examples] or [np.zeros(0)])
     if len(areas) < MIN_NUCLEI:
         raise UsageError(
             f"{items[0].labels}: these labels hold {len(areas)} nuclei in all. Label at least {MIN_NUCLEI}."

@@ -63,7 +63,7 @@ def fit(
             group["lr"] = learning_rate(recipe, step)
         loss = loss_of(training, step)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), recipe.gradient_limit, foreach=True)
         optimiser.step()
         losses.append(loss.item())
