@@ -1,20 +1,17 @@
-# CPU:   docker build -t wsiseg .
-# CUDA:  docker build -t wsiseg:cuda --build-arg TORCH_BUILD=cu130 .
-# torch's CUDA builds bring their own libraries, so both start from the same base.
+# By default torch is its CUDA build, which also runs on the CPU. For a smaller image, for CPUs only, give the address
+# of PyTorch's CPU wheels:  docker build -t wsiseg --build-arg TORCH_INDEX=... .
 FROM python:3.11-slim
-ARG TORCH_BUILD=cpu
 ARG TORCH_INDEX
 
-COPY pyproject.toml constraints.txt README.md LICENSE /src/
+COPY pyproject.toml constraints.txt README.md LICENSE sample_data/synthetic-he.svs /src/
 COPY wsiseg /src/wsiseg
-COPY sample_data/synthetic-he.svs /src/
-# The run at the end compiles the per-pixel loops, so that no container has to.
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
-    && wsiseg run /src/synthetic-he.svs --output /src/first-run --workers 1 \
-    && rm -r /src \
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} --requirement /src/constraints.txt \
+    && pip install --no-cache-dir --constraint /src/constraints.txt /src \
     && useradd --uid 1000 --create-home wsiseg
 
 USER 1000
+# A first run compiles the per-pixel loops, so that containers need not.
+RUN wsiseg run /src/synthetic-he.svs --output /tmp/first-run --workers 1 && rm -r /tmp/first-run
 WORKDIR /data
 ENTRYPOINT ["wsiseg"]
 CMD ["--help"]

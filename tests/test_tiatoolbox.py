@@ -1,5 +1,7 @@
 """`make test-all` runs these in an environment that has the extra."""
 
+import sqlite3
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -10,6 +12,9 @@ from wsiseg.nuclei import stain
 pytest.importorskip("tiatoolbox", reason="needs the tiatoolbox extra")
 
 
+@pytest.mark.skipif(
+    not hasattr(sqlite3.Connection, "enable_load_extension"), reason="needs a Python with SQLite extensions"
+)
 def test_the_annotation_store_loads(sample, tmp_path):
     from tiatoolbox.annotation.storage import SQLiteStore
 
@@ -22,7 +27,7 @@ def test_the_annotation_store_loads(sample, tmp_path):
 
 def test_a_jp2_slide(run, tmp_path):
     rgb, truth = field()
-    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(rgb, codecformat="jp2", colorspace="srgb"))
+    (tmp_path / "a.jp2").write_bytes(imagecodecs.jpeg2k_encode(rgb, codecformat="jp2"))
     [result] = run(tmp_path / "a.jp2", mpp=0.25)
     assert result.summary.reader == "tiatoolbox" and scores(truth, result.mask()[:])["f1"] > 0.9
 

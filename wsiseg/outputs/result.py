@@ -1,6 +1,7 @@
 """One slide's results, opened for reading and export."""
 
 import csv
+import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 import shapely
 
 from wsiseg import extras, files
-from wsiseg.errors import SlideError, UsageError
+from wsiseg.errors import SlideError, UsageError, WsisegError
 from wsiseg.outputs.spreadsheet import as_text
 from wsiseg.outputs.summary import MASK, SUMMARY, TABLE, Summary, read_summary
 
@@ -62,6 +63,11 @@ class Result:
     def to_tiatoolbox(self, path: str | Path) -> None:
         """A TIAToolbox annotation store, keyed by id, in level-0 pixels."""
         storage = extras.tiatoolbox("annotation.storage", "Exporting an annotation store")
+        if not hasattr(sqlite3.Connection, "enable_load_extension"):
+            raise WsisegError(
+                f"{path}: TIAToolbox needs SQLite extensions, which this Python was built without. "
+                "Install wsiseg under another Python, such as your distribution's or conda's."
+            )
         table = pq.ParquetFile(self._file(TABLE))
         with files.atomic(Path(path)) as draft:
             store = storage.SQLiteStore(draft)
