@@ -10,8 +10,9 @@ from PIL import Image
 
 from tests.support import scores, write_annotations
 from wsiseg import SlideError
+from wsiseg.geometry import Box
 from wsiseg.slides import annotations
-from wsiseg.slides.annotations import read_annotations
+from wsiseg.slides.annotations import inside, read_annotations
 from wsiseg.slides.arrays import array_slide
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.regions import read_regions
@@ -88,3 +89,10 @@ def test_real_aperio_xml_gives_the_published_labels(shared):
     slide = open_slide(next((folder / "images").glob(f"{xml.stem}.*")))
     drawn, saved = (open_truth(p, slide, (0.25, 0.25)) for p in (xml, folder / f"labels/{xml.stem}.png"))
     assert scores(saved.read(slide.canvas), drawn.read(slide.canvas))["aji"] > 0.97
+
+
+@given(st.integers(0, 200), st.integers(1, 150), st.floats(0.5, 3))
+def test_a_pixel_is_inside_if_its_centre_is(centre, radius, scale):
+    ring = shapely.Point(centre, 90).buffer(radius) - shapely.Point(centre, 70).buffer(radius / 3)
+    y, x = (np.mgrid[5:140, -9:300] + 0.5) * scale
+    assert np.array_equal(inside(ring, Box(-9, 5, 300, 140), (scale, scale)), shapely.intersects_xy(ring, x, y))

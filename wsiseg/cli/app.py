@@ -42,6 +42,7 @@ def main() -> None:
     """Exit with 2 for wrong usage, 1 for any other failure, and 130 when stopped."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="wsiseg")
     except WsisegError as error:

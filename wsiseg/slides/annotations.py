@@ -19,6 +19,8 @@ from wsiseg.geometry import Box
 from wsiseg.slides.slide import Slide
 
 MAX_BYTES = 1 << 30
+# A larger box is divided, and only the parts on a polygon's edge are tested point by point.
+POINT_BY_POINT_PX = 64
 
 
 @dataclass(frozen=True)
@@ -122,5 +124,12 @@ def _aperio(root: ElementTree.Element) -> Iterator[Annotation]:
 def inside(polygon: shapely.Geometry, box: Box, scale: tuple[float, float] = (1, 1)) -> NDArray[np.bool_]:
     """Which pixels of `box`, each `scale` level-0 pixels in size, have their centre in the polygon."""
     shapely.prepare(polygon)
+    if (side := max(box.shape)) > POINT_BY_POINT_PX:
+        found = np.zeros(box.shape, bool)
+        for cell in box.cells(max(side // 4, POINT_BY_POINT_PX)):
+            square = shapely.box(*np.multiply(part := cell & box, scale * 2))
+            if polygon.intersects(square):
+                found[part.within(box)] = polygon.covers(square) or inside(polygon, part, scale)
+        return found
     x, y = (np.arange(box.left, box.right) + 0.5) * scale[0], (np.arange(box.top, box.bottom) + 0.5) * scale[1]
     return np.asarray(shapely.intersects_xy(polygon, x[None], y[:, None]))
