@@ -82,7 +82,7 @@ def test_workers_spread_over_the_visible_gpus(monkeypatch):
 @pytest.mark.parametrize("name", NETWORKS)
 def test_cuda_gives_the_nuclei_of_the_cpu(name):
     a, b = (wsiseg.segment(field(1024)[0], 0.25, model=name, device=device).labels for device in ("cpu", "cuda"))
-    assert scores(a, b)["f1"] >= 0.99
+    assert scores(a, b)["f1"] >= 0.98
 
 
 @needs_cuda

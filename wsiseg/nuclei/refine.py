@@ -17,7 +17,7 @@ BAND_UM = 1.5
 SMOOTHING_UM = 0.15
 RING_SHARE = 0.8
 # The membership at a nucleus's edge, and how much a membership above or below it counts against the field's log-odds.
-EDGE_MEMBERSHIP = 0.5
+EDGE_MEMBERSHIP = 0.55
 STAIN_WEIGHT = 1.8
 ROUNDS = 5
 
