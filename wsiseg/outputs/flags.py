@@ -22,7 +22,9 @@ def quality_flags(plan: Plan, nuclei: int, figures: Figures, unreadable: list[Bo
             "if the file is damaged, copy it again and use --overwrite."
         )
     if not plan.is_he:
-        flags["not H&E"] = "This does not look like H&E, so it was segmented without stain normalisation."
+        flags["not H&E"] = (
+            "This does not look like H&E, so it was segmented without stain normalisation. Pale nuclei may be missed."
+        )
     if plan.blurred_share > BLURRED_SHARE:
         flags["blur"] = f"About {plan.blurred_share:.0%} of the tissue is out of focus, where nuclei may be missed."
     if plan.pen_mm2 > PEN_SHARE * plan.tissue_mm2:
