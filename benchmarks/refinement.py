@@ -8,7 +8,7 @@ from skimage.segmentation import expand_labels
 from benchmarks.labelled import at_20x, validation
 from wsiseg.nuclei import stain
 from wsiseg.nuclei.instances import Instances
-from wsiseg.nuclei.refine import refine
+from wsiseg.nuclei.refine import BARELY, refine
 from wsiseg.nuclei.scores import Overlaps
 
 HARMS = {
@@ -18,18 +18,22 @@ HARMS = {
 }
 
 
+def refine_mask(labels: np.ndarray, rgb: np.ndarray) -> np.ndarray:
+    """A mask has no log-odds, so its edges are given as barely held."""
+    given = Instances(labels, np.where(labels > 0, BARELY, -BARELY).astype(np.float32), np.ones(labels.max() + 1))
+    return refine(given, rgb, stain.fit_macenko(rgb).matrix, 0.5).labels
+
+
 def main() -> None:
     examples = [at_20x(example) for example in validation("monuseg-train")]
     for name, harm in HARMS.items():
         dice = []
         for example in examples:
             harmed = harm(example.labels)
-            # A mask has no log-odds, so its edges are given as barely held.
-            given = Instances(harmed, np.where(harmed > 0, 0.1, -0.1).astype(np.float32), np.ones(harmed.max() + 1))
-            refined = refine(given, example.rgb, stain.fit_macenko(example.rgb).matrix, 0.5).labels
+            refined = refine_mask(harmed, example.rgb)
             dice.append([Overlaps([(example.labels, each)]).scores()["dice"] for each in (harmed, refined)])
         before, after = np.mean(dice, 0)
-        print(f"{name}: Dice {before:.3f} to {after:.3f}, which is {(after - before) / (1 - before):.0%} of the loss")
+        print(f"{name}: Dice {before:.3f} to {after:.3f}, which is {(after - before) / (1 - before):.1%} of the loss")
 
 
 if __name__ == "__main__":

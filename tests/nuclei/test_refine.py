@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+from benchmarks.refinement import HARMS, refine_mask
 from tests.support import field, scores
 from wsiseg.nuclei import kfcm, stain
 from wsiseg.nuclei.ebft import bridge_and_fill_all
-from wsiseg.nuclei.instances import Instances
-from wsiseg.nuclei.refine import refine
 
 RGB, TRUTH = field(384, 2)
 MATRIX = stain.fit_macenko(RGB).matrix
@@ -21,11 +20,8 @@ def test_a_broken_ring_is_bridged_and_filled():
 
 @pytest.mark.parametrize("harm", ["shrunk", "swollen", "holed"])
 def test_refinement_wins_back_half_of_the_lost_dice_and_merges_nothing(harm):
-    from benchmarks.refinement import HARMS
-
     harmed = HARMS[harm](TRUTH)
-    given = Instances(harmed, np.where(harmed > 0, 0.1, -0.1).astype(np.float32), np.ones(harmed.max() + 1))
-    after = refine(given, RGB, MATRIX, 0.5).labels
+    after = refine_mask(harmed, RGB)
     assert 1 - scores(TRUTH, after)["dice"] < (1 - scores(TRUTH, harmed)["dice"]) / 2
     both = (harmed > 0) & (after > 0)
     assert (harmed[both] == after[both]).mean() > 0.999 and set(np.unique(after)) <= set(np.unique(harmed))

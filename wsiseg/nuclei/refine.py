@@ -18,7 +18,9 @@ SMOOTHING_UM = 0.15
 RING_SHARE = 0.8
 # The membership at a nucleus's edge, and how much a membership above or below it counts against the field's log-odds.
 EDGE_MEMBERSHIP = 0.55
-STAIN_WEIGHT = 1.8
+STAIN_WEIGHT = 0.45
+# The log-odds of a pixel for which nothing speaks but that it is in a mask.
+BARELY = 0.025
 ROUNDS = 5
 
 
@@ -28,7 +30,7 @@ def refine(instances: Instances, rgb: NDArray[np.uint8], matrix: NDArray[np.floa
     haematoxylin = np.asarray(cv2.GaussianBlur(haematoxylin, (0, 0), SMOOTHING_UM / mpp), np.float32)
     band, field = max(round(BAND_UM / mpp), 1), instances.field.copy()
     labels = bridge_and_fill_all(instances.labels, mpp)
-    np.maximum(field, 0.1, out=field, where=labels != instances.labels)
+    np.maximum(field, BARELY, out=field, where=labels != instances.labels)
     owners, tuning = _spread(labels, band), (RING_SHARE, EDGE_MEMBERSHIP, STAIN_WEIGHT)
     _recluster(haematoxylin, owners, _rings(labels, band), band, len(instances.confidence), field, *tuning)
     return Instances(owners, field, instances.confidence)
