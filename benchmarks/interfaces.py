@@ -35,7 +35,7 @@ def main() -> None:
         radius = summary.width_px / 2
         (roi / f"{slide.stem}.geojson").write_text(shapely.to_geojson(shapely.Point(radius, radius).buffer(radius)))
         for options in (["--refine"], ["--roi", roi], ["--truth", given], ["--dry-run"], ["--model", "kfcm"]):
-            show(f"run {options[0]}", *WSISEG, "run", slide, "-o", fresh("results"), *options)
+            show(f"run {' '.join(map(str, options))}", *WSISEG, "run", slide, "-o", fresh("results"), *options)
         show("evaluate", *WSISEG, "evaluate", slide, "--truth", given)
         show("report", *WSISEG, "report", folder.parent)
         show("export", *WSISEG, "export", folder.parent, "-o", fresh("export"))

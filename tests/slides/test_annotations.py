@@ -4,11 +4,12 @@ import json
 import numpy as np
 import pytest
 import shapely
+import tifffile
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support import scores, write_annotations
+from tests.support import scores, spoil_tile, write_annotations
 from wsiseg import SlideError
 from wsiseg.geometry import Box
 from wsiseg.slides import annotations
@@ -81,6 +82,18 @@ def test_a_binary_mask_is_split_and_a_wrong_size_is_refused(tmp_path):
     Image.fromarray(mask[::2, ::2]).save(tmp_path / "a.png")
     with pytest.raises(SlideError, match="full size"):
         open_truth(tmp_path / "a.png", SLIDE, MPP)
+
+
+@pytest.mark.parametrize("options", [{}, {"tile": (128, 128), "compression": "zlib"}])
+def test_a_large_label_tiff_is_read_in_pieces(tmp_path, monkeypatch, options):
+    monkeypatch.setattr("wsiseg.slides.truth.MAX_WHOLE_IMAGE_PX", 1000)
+    labels, box = np.arange(200_000, dtype=np.int32).reshape(400, 500), Box(100, 50, 300, 200)
+    tifffile.imwrite(tmp_path / "a.tif", labels, **options)
+    assert np.array_equal(open_truth(tmp_path / "a.tif", SLIDE, MPP).read(box), labels[box.within()])
+    if options:
+        spoil_tile(tmp_path / "a.tif", 0)
+        with pytest.raises(SlideError, match="cannot be read as a label image"):
+            open_truth(tmp_path / "a.tif", SLIDE, MPP).read(box)
 
 
 def test_real_aperio_xml_gives_the_published_labels(shared):

@@ -17,9 +17,10 @@ from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 
 # From benchmarks/speed.py on dense tissue: see docs/speed.md.
-CORE_SECONDS_PER_MM2 = {"compact": 0.6, "kfcm": 2.5, "dsredn": 15.0, "rsnn": 60.0}
-REFINE_CORE_SECONDS_PER_MM2 = 0.3
-CORE_SECONDS_PER_SLIDE = 0.3
+CORE_SECONDS_PER_MM2 = {"compact": 1.4, "kfcm": 3.0, "dsredn": 20.0, "rsnn": 100.0}
+REFINE_CORE_SECONDS_PER_MM2 = 0.4
+CORE_SECONDS_PER_SLIDE = 0.25
+START_SECONDS = 4
 MEGABYTES_PER_MM2 = 3.0
 MEGABYTES_PER_SLIDE = 1.0
 
@@ -62,7 +63,7 @@ def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Call
         )
         Feeder(cluster, flights, lambda _: None).run()
     per_mm2 = CORE_SECONDS_PER_MM2[model.card.architecture] + REFINE_CORE_SECONDS_PER_MM2 * settings.refine
-    seconds = (sum(areas) * per_mm2 + len(areas) * CORE_SECONDS_PER_SLIDE) / cluster.local_workers
+    seconds = START_SECONDS + (sum(areas) * per_mm2 + len(areas) * CORE_SECONDS_PER_SLIDE) / cluster.local_workers
     return Estimate(seconds, sum(areas) * MEGABYTES_PER_MM2 + len(areas) * MEGABYTES_PER_SLIDE, cluster.local_workers)
 
 

@@ -9,8 +9,8 @@ from wsiseg.models.devices import choose_device, cuda_memories
 from wsiseg.settings import Device
 
 GB = 1 << 30
-# The peak of one worker at the default tile size, with room to spare.
-WORKER_BYTES = {"compact": 1.25 * GB, "kfcm": 0.75 * GB, "dsredn": 2 * GB, "rsnn": 3 * GB}
+# The peak of one worker at the default tile size.
+WORKER_BYTES = {"compact": 1.25 * GB, "kfcm": 0.75 * GB, "dsredn": 2 * GB, "rsnn": 2 * GB}
 # Several workers share a GPU, so that some read and measure while another infers.
 GPU_BYTES_PER_WORKER = 3 * GB
 

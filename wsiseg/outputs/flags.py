@@ -7,7 +7,7 @@ from wsiseg.segmentation.plan import Plan
 BLURRED_SHARE = 0.2
 PEN_SHARE = 0.002
 WEAK_HAEMATOXYLIN = 0.3
-# The medians of the labelled sets' images lie well inside this range.
+# A pixel size that is wrong by a factor of two moves a usual median out of this range.
 PLAUSIBLE_AREA_UM2 = (12, 110)
 MIN_NUCLEI = 30
 

@@ -1,6 +1,7 @@
 """True nuclei, from a label image or from polygons, as label images of any box."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,6 @@ from wsiseg.geometry import Box, Pair
 from wsiseg.slides import formats
 from wsiseg.slides.annotations import Annotation, inside, read_annotations
 from wsiseg.slides.slide import Slide
-from wsiseg.slides.tiff import SeriesArray
 
 Labels = NDArray[np.int32]
 
@@ -38,16 +38,27 @@ class Truth:
 def open_truth(path: Path, slide: Slide, mpp: Pair) -> Truth:
     if not path.name.lower().endswith(formats.LABEL_SUFFIXES):
         return _from_polygons(path, read_annotations(path, slide), slide, mpp)
-    try:
+    with _decoding(path):
         array = _label_array(path)
-    except (OSError, ValueError, LookupError, cv2.error) as error:
-        raise SlideError(f"{path.name}: cannot be read as a label image ({error}). Save it as PNG or TIFF.") from error
     if array.shape != slide.canvas.shape:
         raise SlideError(
             f"{path.name}: the labels' shape is {array.shape}, but {slide.name} is {slide.canvas.shape}. "
             "Save them at the image's full size, with one channel and one number per nucleus."
         )
-    return Truth([slide.canvas], lambda box: np.asarray(array[box.within()]).astype(np.int32))
+
+    def read(box: Box) -> Labels:
+        with _decoding(path):
+            return np.asarray(array[box.within()]).astype(np.int32)
+
+    return Truth([slide.canvas], read)
+
+
+@contextmanager
+def _decoding(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, LookupError, RuntimeError, cv2.error) as error:
+        raise SlideError(f"{path.name}: cannot be read as a label image ({error}). Save it as PNG or TIFF.") from error
 
 
 def _label_array(path: Path) -> Any:
@@ -64,15 +75,18 @@ def _label_array(path: Path) -> Any:
         with tifffile.TiffFile(path) as tiff:
             series = tiff.series[0]
             if series.size > MAX_WHOLE_IMAGE_PX // 16:
-                return _large_tiff(SeriesArray(series, 0))
+                return _large_tiff(series.aszarr(level=0))
             array = series.asarray()
     if array.ndim == 3 and array.shape[2] in (3, 4) and (array[..., 1:3] == array[..., :1]).all():
         array = array[..., 0]
     return _split_binary(array) if array.ndim == 2 else array
 
 
-def _large_tiff(array: SeriesArray) -> Any:
+def _large_tiff(store: Any) -> Any:
     """Read in place, unless its type says that it is a binary mask, whose pieces have to be numbered as a whole."""
+    import zarr
+
+    array = zarr.open_array(store, mode="r")
     if array.dtype.itemsize > 1 or len(array.shape) != 2:
         return array
     if np.prod(array.shape) > MAX_WHOLE_IMAGE_PX:
