@@ -20,7 +20,7 @@ def main() -> None:
 
         # A 256 px patch yields 164 px at 0.25 µm/px.
         network, side, mm2 = HoVerNet(mode="fast"), 256, (164 * 0.25e-3) ** 2
-    network = network.eval().to(memory_format=torch.channels_last)
+    network = torch.nn.Module.to(network.eval(), memory_format=torch.channels_last)  # HoVerNet overrides `to`.
     tile = torch.rand(1, 3, side, side).contiguous(memory_format=torch.channels_last)
     with torch.inference_mode():
         print(min(timeit.repeat(lambda: network(tile), number=1, repeat=4)) / mm2)

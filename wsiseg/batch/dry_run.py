@@ -17,7 +17,7 @@ from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 
 # From benchmarks/speed.py on dense tissue: see docs/speed.md.
-CORE_SECONDS_PER_MM2 = {"compact": 1.4, "kfcm": 3.0, "dsredn": 20.0, "rsnn": 100.0}
+CORE_SECONDS_PER_MM2 = {"compact": 1.4, "kfcm": 3.0, "dsredn": 20.0, "rsnn": 125.0}
 REFINE_CORE_SECONDS_PER_MM2 = 0.4
 CORE_SECONDS_PER_SLIDE = 0.25
 START_SECONDS = 4

@@ -21,7 +21,7 @@ Architecture = Literal["compact", "rsnn", "dsredn"]
 # Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
 STRIDE = 16
 # (default tile size, halo) in the model's pixels. The halo covers a 50 µm nucleus centred on a seam, with context.
-TILING = {"compact": (2048, 80), "dsredn": (1024, 96), "rsnn": (576, 96), "kfcm": (1024, 80)}
+TILING = {"compact": (2048, 80), "dsredn": (1024, 96), "rsnn": (512, 96), "kfcm": (1024, 80)}
 
 
 class Decoding(BaseModel, frozen=True):
