@@ -26,8 +26,9 @@ def shared():
 @pytest.fixture(scope="session")
 def client():
     """Workers in this process, which spares each test a cluster's start."""
-    with Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address=None, set_as_default=False) as it:
-        yield it
+    options = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, protocol="tcp://", set_as_default=False, **options) as client:
+        yield client
 
 
 @pytest.fixture
