@@ -129,6 +129,10 @@ def wait_for(condition, seconds=180):
     return value
 
 
+def parts(results):
+    return {path: path.stat().st_mtime_ns for path in results.glob("*/.work/*/parts/[0-9]*")}
+
+
 def rows_of(results):
     with (results / "summary.csv").open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))

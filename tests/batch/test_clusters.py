@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 from distributed import Security
 
-from tests.support import assert_same_nuclei, cli, results_in, start_cli, wait_for
+from tests.support import assert_same_nuclei, cli, parts, results_in, start_cli, wait_for
 from wsiseg.batch import queues, resources, runner
 from wsiseg.batch.tasks import check_worker
 from wsiseg.errors import WorkerError
@@ -23,9 +23,6 @@ def test_a_tls_scheduler_finishes_while_workers_come_and_go(large, tmp_path):
     options += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     results = tmp_path / "results"
 
-    def count():
-        return len(list(results.glob("*/.work/*/parts/[0-9]*")))
-
     with ExitStack() as stack:
 
         def start(*arguments):
@@ -39,7 +36,7 @@ def test_a_tls_scheduler_finishes_while_workers_come_and_go(large, tmp_path):
         command = start_cli("run", large[0], "-o", results, "--scheduler", file, "--config", tmp_path / "c.toml")
         stack.callback(stack.enter_context(command).kill)
         for tiles in (5, 25):
-            wait_for(lambda: count() >= tiles or command.poll() is not None)  # noqa: B023
+            wait_for(lambda: len(parts(results)) >= tiles or command.poll() is not None)  # noqa: B023
             worker.kill()
             worker = start("worker", "--no-nanny", "--nthreads", "2")
         assert command.wait(300) == 0

@@ -6,20 +6,20 @@ import resource
 import signal
 import socket
 import time
+from contextlib import ExitStack
+from urllib.request import HTTPError, ProxyHandler, build_opener
 
 import psutil
 import pytest
+from distributed import Client, Security
 
-from tests.support import assert_same_nuclei, cli, field, results_in, rows_of, start_cli, wait_for, write_svs
+from tests.support import assert_same_nuclei, cli, field, parts, results_in, rows_of, start_cli, wait_for, write_svs
+from wsiseg.batch.local import start_local
 
 
 @pytest.fixture
 def command(large, tmp_path):
     return "run", large[0], "-o", tmp_path, "--tile-size", 256, "--workers", 2
-
-
-def parts(results):
-    return {path: path.stat().st_mtime_ns for path in results.glob("*/.work/*/parts/[0-9]*")}
 
 
 def assert_whole_or_pending(results, expected):
@@ -78,13 +78,6 @@ def test_a_killed_worker_costs_nothing_and_only_loopback_is_open(command, large,
 
 
 def test_the_local_cluster_takes_no_client_without_its_certificate(tmp_path):
-    from contextlib import ExitStack
-    from urllib.request import HTTPError, ProxyHandler, build_opener
-
-    from distributed import Client, Security
-
-    from wsiseg.batch.local import start_local
-
     with ExitStack() as stack:
         own, _ = start_local(stack, 0, tmp_path / "log")
         address = own.scheduler.address

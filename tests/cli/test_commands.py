@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from tests.support import SAMPLE, SAMPLE_TRUTH, cli, field, results_in, rows_of, start_cli, wait_for, write_svs
+from wsiseg.batch.progress import live_runs
 
 
 def test_help_imports_nothing_heavy():
@@ -37,8 +38,6 @@ def test_a_night_with_bad_slides(slide, tmp_path):
 
 
 def test_status_shows_a_running_batch(large, tmp_path):
-    from wsiseg.batch.progress import live_runs
-
     with start_cli("run", large[0], "-o", tmp_path, "--model", "rsnn", "--workers", 1) as process:
         wait_for(lambda: live_runs(tmp_path))
         printed = cli("status", tmp_path)

@@ -43,6 +43,7 @@ class Cluster:
         self._client: Client | None = None
         self._count: Callable[[], int] = self._count_remote
         self._counted = (0.0, 0)
+        self._look_after_jobs: Callable[[], object] | None = None
         self.is_local = not (client or settings.scheduler or settings.cluster)
         if self.is_local:
             choose_device(settings.device)
@@ -67,8 +68,8 @@ class Cluster:
     def _count_remote(self) -> int:
         if self.client().status != "running":
             raise WorkerError("The scheduler is gone. Start it again; the same command carries on where this stopped.")
-        if self._settings.cluster and not self._given:  # The cluster grows with the tasks that wait.
-            self._undertaker.look()
+        if self._look_after_jobs:  # The cluster grows with the tasks that wait.
+            self._look_after_jobs()
             return self._settings.jobs.cores * self._settings.jobs.max_jobs
         if time.monotonic() - self._counted[0] > RECOUNT_S:
             self._counted = time.monotonic(), sum(self.client().nthreads().values())
@@ -80,7 +81,8 @@ class Cluster:
         if settings.cluster:
             from wsiseg.batch.queues import start_jobs
 
-            client, self._undertaker = start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
+            client, undertaker = start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
+            self._look_after_jobs = undertaker.look
             return client
         assert settings.scheduler
         try:

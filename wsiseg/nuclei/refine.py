@@ -31,8 +31,8 @@ def refine(instances: Instances, rgb: NDArray[np.uint8], matrix: NDArray[np.floa
     band, field = max(round(BAND_UM / mpp), 1), instances.field.copy()
     labels = bridge_and_fill_all(instances.labels, mpp)
     np.maximum(field, BARELY, out=field, where=labels != instances.labels)
-    owners, tuning = _spread(labels, band), (RING_SHARE, EDGE_MEMBERSHIP, STAIN_WEIGHT)
-    _recluster(haematoxylin, owners, _rings(labels, band), band, len(instances.confidence), field, *tuning)
+    owners = _spread(labels, band)
+    _recluster(haematoxylin, owners, _rings(labels, band), band, len(instances.confidence), field)
     return Instances(owners, field, instances.confidence)
 
 
@@ -72,9 +72,6 @@ def _recluster(
     band: int,
     count: int,
     field: NDArray[np.float32],
-    ring_share: float,
-    edge: float,
-    weight: float,
 ) -> None:
     """Two-cluster KFCM within each nucleus's band. Updates `field`, and clears `owners` where that ends negative."""
     values, owner, ring, logit = stain.reshape(-1), owners.reshape(-1), rings.reshape(-1), field.reshape(-1)
@@ -97,7 +94,8 @@ def _recluster(
                     sums[owner[i], cluster, 0] += share * values[i]
                     sums[owner[i], cluster, 1] += share
             else:
-                members[i] = edge if dark <= pale else 1 if values[i] > dark else 0 if values[i] < pale else member
+                member = 1.0 if values[i] > dark else 0.0 if values[i] < pale else member
+                members[i] = EDGE_MEMBERSHIP if dark <= pale else member
                 by_ring[owner[i], ring[i], 0] += members[i]
                 by_ring[owner[i], ring[i], 1] += 1
     for i in pixels:
@@ -106,6 +104,6 @@ def _recluster(
             around = by_ring[owner[i], ring[i], 0] / by_ring[owner[i], ring[i], 1]
             for inner in range(ring[i] + 1, band + 1):
                 around = min(around, by_ring[owner[i], inner, 0] / by_ring[owner[i], inner, 1])
-            logit[i] += weight * (ring_share * around + (1 - ring_share) * members[i] - edge)
+            logit[i] += STAIN_WEIGHT * (RING_SHARE * around + (1 - RING_SHARE) * members[i] - EDGE_MEMBERSHIP)
             if logit[i] <= 0:
                 owner[i] = 0
