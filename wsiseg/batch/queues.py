@@ -14,7 +14,7 @@ import dask
 import dask_jobqueue
 from distributed import Client, Security, Status
 
-from wsiseg.batch.local import MAX_FALSE_STARTS, QUIET, tls
+from wsiseg.batch.processes import MAX_FALSE_STARTS, QUIET, tls
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.settings import Jobs
 from wsiseg.tuning import WORKER_ENVIRONMENT

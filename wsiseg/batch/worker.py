@@ -24,7 +24,7 @@ async def _serve(orders: dict[str, str]) -> None:
     import dask
     from distributed import Security, Worker
 
-    from wsiseg.batch.local import QUIET, tls
+    from wsiseg.batch.processes import QUIET, tls
 
     logging.getLogger("distributed").setLevel(logging.WARNING)
     with dask.config.set(QUIET):
