@@ -1,3 +1,5 @@
+import cv2
+import imagecodecs
 import numpy as np
 import openslide
 import pytest
@@ -101,6 +103,54 @@ def test_the_jpeg_path_matches_openslide_on_a_scanners_file(shared):
     assert_reads_as_openslide(shared / "slides/CMU-1-Small-Region.svs")
 
 
+def write_jpeg_2000(path, compression, rgb=RGB, **options):
+    tiles = np.pad(rgb, ((0, 12), (0, 0), (0, 0))).reshape(2, 256, 2, 256, 3).swapaxes(1, 2).reshape(4, 256, 256, 3)
+    options = {"codecformat": "j2k", "reversible": False} | options
+    tifffile.imwrite(
+        path, (imagecodecs.jpeg2k_encode(tile, 50, **options) for tile in tiles), shape=rgb.shape, dtype="u1",
+        tile=(256, 256), compression=compression, photometric="rgb", metadata=None,
+        description="Aperio |MPP = 0.25" if path.suffix == ".svs" else "",
+    )  # fmt: skip
+    return path
+
+
+YCBCR = cv2.cvtColor(RGB, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]]
+JPEG_2000 = {
+    "rgb.svs": (2, 33005, RGB, {}),
+    "boxed.tif": (2, 33003, RGB, {"codecformat": "jp2"}),
+    "full-chroma.svs": (1, 33003, YCBCR, {"mct": False}),
+    "no-wavelet.svs": (1, 33005, RGB, {"resolutions": 1}),
+}
+
+
+@pytest.mark.parametrize("name", JPEG_2000)
+def test_jpeg_2000_is_halved_in_the_decoder_where_that_gives_the_same_pixels(tmp_path, name):
+    levels, compression, stored, options = JPEG_2000[name]
+    path = write_jpeg_2000(tmp_path / name, compression, stored, **options)
+    with open_slide(path) as slide:
+        assert len(slide.levels) == levels
+    assert np.abs(pixels(path, 2)[0].astype(int) - Image.fromarray(RGB).reduce(2)).mean() < 1.3
+
+
+@pytest.mark.parametrize("name", ["luna-1065626.svs", "tcga-cr-7395-01a-01-ts1.svs"])
+def test_halved_jpeg_2000_matches_openslide_on_scanners_files(shared, name):
+    with open_slide(shared / "slides" / name) as slide, openslide.OpenSlide(shared / "slides" / name) as theirs:
+        thumbnail = View(slide, (32, 32))
+        y, x = np.unravel_index(thumbnail.read(thumbnail.canvas)[..., 1].argmin(), thumbnail.canvas.shape)
+        box = Box(16 * x, 16 * y, 16 * x + 1, 16 * y + 1).grow(150) & View(slide, (2, 2)).canvas
+        expected = theirs.read_region((2 * box.left, 2 * box.top), 0, box.scale(2, 2).shape[::-1]).convert("RGB")
+        assert slide.levels[1].downsample == (2, 2)
+        assert np.abs(slide.levels[1].read(box).astype(int) - expected.reduce(2)).mean() < 3
+
+
+def test_a_bad_jpeg_2000_tile_is_reported(tmp_path):
+    spoil_tile(write_jpeg_2000(tmp_path / "a.svs", 33005), 3)
+    with open_slide(tmp_path / "a.svs") as slide:
+        view = View(slide, (2, 2))
+        view.read(view.canvas, unreadable := [])
+    assert unreadable == [Box(128, 128, 256, 250)]
+
+
 def test_dicom_written_by_wsidicomizer(tmp_path):
     from wsidicomizer import WsiDicomizer
 
@@ -135,7 +185,7 @@ def test_a_bad_tile_does_not_poison_openslide(tmp_path):
 
 def test_a_level_is_chosen_with_a_tolerance(shared):
     with open_slide(shared / "slides/luna-1065626.svs") as slide:
-        assert View(slide, (4, 4)).scale == slide.levels[1].downsample != (4, 4)
+        assert View(slide, (4, 4)).scale == slide.levels[2].downsample != (4, 4)
 
 
 @given(st.floats(0.5, 5), st.floats(0.5, 5), st.integers(-20, 60), st.integers(-20, 60))

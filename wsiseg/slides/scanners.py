@@ -9,7 +9,7 @@ import openslide
 import tifffile
 
 from wsiseg.geometry import Box
-from wsiseg.slides.jpeg_tiles import jpeg_levels
+from wsiseg.slides.jpeg_tiles import fast_levels
 from wsiseg.slides.slide import Level, Rgb, Slide, flatten
 from wsiseg.slides.tiff import check_complete
 
@@ -48,8 +48,8 @@ def open_scanner_file(path: Path, vendor: str) -> Slide:
         levels: list[Level] = []
         for index, (width, height) in enumerate(handle.slide.level_dimensions):
             downsample = (handle.slide.level_downsamples[index],) * 2
-            fast = jpeg_levels(pages[height, width], downsample) if (height, width) in pages else []
-            levels += fast or [Level(width, height, downsample, partial(handle.read, index))]
+            level = Level(width, height, downsample, partial(handle.read, index))
+            levels += fast_levels(pages[height, width], level) if (height, width) in pages else [level]
 
         slide = Slide(path.name, f"openslide/{vendor}", levels)
         if "openslide.mpp-x" in properties and "openslide.mpp-y" in properties:

@@ -12,7 +12,7 @@ from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, Tiff
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Pair
 from wsiseg.slides.arrays import MICRONS, RGB_NAMES, array_slide, not_brightfield, several_scenes
-from wsiseg.slides.jpeg_tiles import jpeg_levels
+from wsiseg.slides.jpeg_tiles import fast_levels
 from wsiseg.slides.slide import Slide
 
 ASSOCIATED = ("label", "macro", "overview", "thumbnail", "preview")
@@ -23,6 +23,14 @@ RESOLUTION_UNITS: dict[int, float] = {
     RESUNIT.MILLIMETER: 1e3,
     RESUNIT.MICROMETER: 1,
 }
+
+
+def in_place(series: TiffPageSeries, fill: int) -> Any:
+    """A zarr array that decodes only the tiles that are indexed. Missing tiles hold `fill`."""
+    import zarr
+    from tifffile.zarr import ZarrTiffStore
+
+    return zarr.open_array(ZarrTiffStore(series, level=0, multiscales=False, fillvalue=fill), mode="r")
 
 
 class SeriesArray:
@@ -40,10 +48,7 @@ class SeriesArray:
             return np.memmap(tiff.filehandle.path, dtype, "r", series.dataoffset, self.shape)
         if self._series.nbytes <= 1 << 24 and all(series.keyframe.databytecounts):
             return series.asarray(maxworkers=1)
-        import zarr
-        from tifffile.zarr import ZarrTiffStore
-
-        return zarr.open(ZarrTiffStore(series, level=0, multiscales=False, fillvalue=self._fill), mode="r")
+        return in_place(series, self._fill)
 
     def __getitem__(self, key: tuple[int | slice, ...]) -> Any:
         return self._array[key]
@@ -78,9 +83,7 @@ def _slide(name: str, tiff: TiffFile) -> Slide:
     slide = array_slide(name, "tifffile", [SeriesArray(level, white) for level in series.levels], axes, white)
     if series.axes == "YXS":
         pairs = zip(series.levels, slide.levels, strict=True)
-        slide.levels = [
-            each for stored, level in pairs for each in jpeg_levels(stored.keyframe, level.downsample) or [level]
-        ]
+        slide.levels = [each for stored, level in pairs for each in fast_levels(stored.keyframe, level)]
     slide.mpp = _pixel_size(tiff, page, pixels)
     slide.has_icc_profile = "InterColorProfile" in page.tags
     slide.close = tiff.close

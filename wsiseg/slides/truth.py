@@ -17,6 +17,7 @@ from wsiseg.geometry import Box, Pair
 from wsiseg.slides import formats
 from wsiseg.slides.annotations import Annotation, inside, read_annotations
 from wsiseg.slides.slide import Slide
+from wsiseg.slides.tiff import in_place
 
 Labels = NDArray[np.int32]
 
@@ -75,18 +76,15 @@ def _label_array(path: Path) -> Any:
         with tifffile.TiffFile(path) as tiff:
             series = tiff.series[0]
             if series.size > MAX_WHOLE_IMAGE_PX // 16:
-                return _large_tiff(series.aszarr(level=0))
+                return _large_tiff(in_place(series, fill=0))
             array = series.asarray()
     if array.ndim == 3 and array.shape[2] in (3, 4) and (array[..., 1:3] == array[..., :1]).all():
         array = array[..., 0]
     return _split_binary(array) if array.ndim == 2 else array
 
 
-def _large_tiff(store: Any) -> Any:
+def _large_tiff(array: Any) -> Any:
     """Read in place, unless its type says that it is a binary mask, whose pieces have to be numbered as a whole."""
-    import zarr
-
-    array = zarr.open_array(store, mode="r")
     if array.dtype.itemsize > 1 or len(array.shape) != 2:
         return array
     if np.prod(array.shape) > MAX_WHOLE_IMAGE_PX:
