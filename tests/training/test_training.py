@@ -10,6 +10,7 @@ from wsiseg import UsageError
 from wsiseg.batch.labelled import find_training_data
 from wsiseg.models.card import find_model
 from wsiseg.training import datasets
+from wsiseg.training.crops import Crops
 from wsiseg.training.losses import LOSSES
 from wsiseg.training.recipe import Recipe, load_recipe
 from wsiseg.training.train import Trainer
@@ -48,6 +49,17 @@ def test_recipes_load_and_leave_out_the_test_set(path):
 def test_unfit_data_is_refused_before_training(tmp_path, labels, mpp, words):
     with pytest.raises(UsageError, match=words):
         examples_in(tmp_path, labels, mpp)
+
+
+@pytest.mark.parametrize("share", ["frozen_share", "faded_share"])
+def test_restaining_changes_the_pixels_and_leaves_nuclei_darker_than_their_surroundings(tmp_path, share):
+    plain = Recipe(jitter=False, brown_share=0, artefact_share=0, batch=16)
+    examples = examples_in(tmp_path)
+    (before, truth), (after, targets) = (
+        Crops(examples, recipe).batch(0) for recipe in (plain, plain.model_copy(update={share: 1}))
+    )
+    assert np.array_equal(targets[0], truth[0]) and np.abs(after[0] - before[0]).mean() > 0.02
+    assert np.isfinite(after).all() and after[targets[:, 0] == 1].mean() > 1.3 * after[targets[:, 0] == 0].mean()
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from scipy import ndimage
 
 from wsiseg.nuclei import stain
 from wsiseg.nuclei.instances import OFFSET_UNIT
-from wsiseg.nuclei.stain import MIX, UNMIX
-from wsiseg.training.artefacts import Image, add_artefact, blur, noise
+from wsiseg.training import restaining
+from wsiseg.training.artefacts import Image, add_artefact
 from wsiseg.training.datasets import Example
 from wsiseg.training.recipe import Recipe
 
@@ -86,18 +86,23 @@ class Crops:
         offsets = (centres[:, 1][labels] - y) / OFFSET_UNIT, (centres[:, 0][labels] - x) / OFFSET_UNIT
 
         normalise = recipe.macenko and rng.random() > UNNORMALISED_SHARE
-        density = stain.normalised_density(rgb, image.matrix) if normalise else stain.optical_density(rgb)
+        is_brown = rng.random() < recipe.brown_share
+        density = stain.normalised_density(rgb, image.matrix) if normalise or is_brown else stain.optical_density(rgb)
         visible = np.ones_like(weight)
-        if rng.random() < recipe.brown_share:
-            density = _immunostain(rng, stain.normalised_density(rgb, image.matrix), labels)
+        if recipe.frozen_share and rng.random() < recipe.frozen_share:
+            density = restaining.frozen_section(rng, density, foreground)
+        elif recipe.faded_share and rng.random() < recipe.faded_share:
+            density = restaining.faded(rng, density, labels, foreground)
+        if is_brown:
+            density = restaining.immunostain(rng, density, labels)
         elif rng.random() < recipe.artefact_share:
             if rng.random() < 0.25:
-                density, visible = _blue_stroma(rng, density, foreground), 0 * visible
+                density, visible = restaining.blue_stroma(rng, density, foreground), 0 * visible
             else:
                 density, cover = add_artefact(rng, density)
                 visible -= cover
         if recipe.jitter:
-            density = _jitter(rng, density)
+            density = restaining.jitter(rng, density)
         offset_weight = (labels > 0) * visible / np.sqrt(image.radii[labels])
         targets = np.stack([foreground * visible, *offsets, depth * visible, weight, offset_weight], dtype=np.float32)
         return density.clip(-0.25, stain.MAX_DENSITY), targets
@@ -113,48 +118,3 @@ def _placement(rng: Generator, image: Prepared, size: int, jitter: bool) -> NDAr
     margin = np.minimum(0.3 * size * image.zoom, extent / 2)
     centre = rng.uniform(margin, extent - margin)
     return np.asarray(np.c_[linear, centre - linear @ (size, size)])
-
-
-def _jitter(rng: Generator, density: Image) -> Image:
-    """Vary the stains' colours and strengths, the contrast, the focus and the noise."""
-    gains = np.exp(rng.normal(0, (0.16, 0.25, 0.2)) + rng.normal(0, 0.12))
-    matrix = (MIX + rng.normal(0, 0.035, (3, 3))) * gains @ UNMIX
-    density = np.asarray(cv2.transform(density, np.c_[matrix, rng.normal(0, 0.03) + rng.normal(0, 0.012, 3)]))
-    density = density * (1 + rng.uniform(-0.08, 0.08) * (density - 1))
-    focus = rng.random()
-    if focus < 0.25:
-        density = blur(density, rng.uniform(0.3, 0.9) if focus > 0.04 else rng.uniform(0.9, 1.8))
-    elif focus < 0.55:
-        density += rng.uniform(0.2, 1.3) * (density - blur(density, 0.9))
-    if rng.random() < 0.2:
-        density += rng.uniform(0, 0.04) * rng.standard_normal(density.shape, np.float32)
-    if rng.random() < 0.2:
-        encoded = cv2.imencode(".jpg", stain.to_rgb(density), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))])[1]
-        density = stain.optical_density(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR), np.uint8))
-    return density
-
-
-def _immunostain(rng: Generator, density: Image, labels: NDArray[np.int32]) -> Image:
-    """Recolour H&E as IHC: no eosin, a pale counterstain, and some nuclei or cytoplasm brown."""
-    haematoxylin, eosin, _ = cv2.split(cv2.transform(density, UNMIX).clip(0))
-    count = labels.max() + 1
-    positive = (rng.random(count) < rng.uniform(0, 1.1)) * rng.uniform(0.4, 1.6, count)
-    positive[0] = 0
-    brown = blur(positive[labels], 0.8)
-    cytoplasm = rng.uniform(-0.7, 0.7) * noise(rng, len(labels), 40).clip(0, 1) * blur(labels == 0, 0.8)
-    blue = (haematoxylin * (1 - 0.8 * brown.clip(0, 1)) + rng.uniform(0, 0.3) * eosin) * rng.uniform(0.3, 0.9)
-    dab = brown * (haematoxylin + 0.3 * eosin + 0.2) + cytoplasm.clip(0) * eosin
-    counterstain = np.array([rng.uniform(0.6, 0.78), 0.65, rng.uniform(0.2, 0.4)], np.float32)
-    return np.asarray(blue[..., None] * counterstain + dab[..., None] * np.array(stain.DAB, np.float32), np.float32)
-
-
-def _blue_stroma(rng: Generator, density: Image, foreground: Image) -> Image:
-    """Real fibres and cytoplasm, with the nuclei painted out and the rest turned towards haematoxylin."""
-    keep = 1 - blur(cv2.dilate(foreground, np.ones((7, 7), np.uint8)), 1.5)
-    stroma = density[..., 1].clip(0) * keep
-    stroma = stroma + (1 - keep) * (stroma[::-1, ::-1] + (1 - keep[::-1, ::-1]) * blur(stroma, 6))
-    pale, dark = np.percentile(stroma[::4, ::4], [rng.uniform(1, 50), 98])
-    amount = ((stroma - pale) / (dark - pale + 0.15)).clip(0, 1.2)
-    blueness = rng.uniform(0.3, 1)
-    colour = blueness * MIX[:, 0] + (1 - blueness) * MIX[:, 1]
-    return np.asarray(amount[..., None] * rng.uniform(0.8, 2.5) * colour, np.float32)

@@ -1,5 +1,6 @@
 """A recipe: everything that decides what a training run produces."""
 
+import operator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -45,6 +46,9 @@ class Recipe(Strict):
     jitter: bool = True
     brown_share: float = Field(default=0.06, ge=0, le=1)
     artefact_share: float = Field(default=0.2, ge=0, le=1)
+    # Not written out when 0, so that a recipe without them keeps the identity that its checkpoints carry.
+    frozen_share: float = Field(default=0, ge=0, le=1, exclude_if=operator.not_)
+    faded_share: float = Field(default=0, ge=0, le=1, exclude_if=operator.not_)
 
 
 def _fine_tuning(card: Card) -> dict[str, Any]:
