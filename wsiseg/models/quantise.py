@@ -94,8 +94,6 @@ def _convolution(value: Any, layer: nn.Conv2d, channels: list[int] | slice) -> A
 
 
 def _shuffle(head: Any) -> Any:
-    """Pixel shuffle as one copy of channels-last rows, several times faster than DepthToSpace."""
-    rows = ops.squeeze(ops.transpose(head, np.array([0, 2, 3, 1], np.int64)), np.array([0], np.int64))
-    return ops.transpose(
-        ops.reshape(rows, np.array([0, 0, 2, 6], np.int64), special_zero=True), np.array([0, 2, 1, 3], np.int64)
-    )
+    """Pixel shuffle and the turn to channels-last as one transposition, several times faster than DepthToSpace."""
+    rows = ops.reshape(head, np.array([2, 6, 0, 0], np.int64), special_zero=True)
+    return ops.transpose(rows, np.array([2, 0, 3, 1], np.int64))
