@@ -15,6 +15,7 @@ from wsiseg.models.inference import engine_for
 from wsiseg.models.networks import RSNN
 from wsiseg.models.storage import load_network
 from wsiseg.models.torch_engine import TorchEngine
+from wsiseg.nuclei.instances import OFFSET_UNIT
 from wsiseg.segmentation.tile import decode
 
 NETWORKS = [name for name in BUNDLED if name != "kfcm"]
@@ -57,6 +58,15 @@ def test_the_engine_of_a_gpu_agrees_with_int8():
     engines = engine_for(model, "cpu", 1), TorchEngine(load_network(model), "cpu")
     a, b = (decode(engine(rgb, IDENTITY), model.card.decoding).labels for engine in engines)
     assert scores(a, b)["f1"] >= 0.98
+
+
+@pytest.mark.parametrize(("pile_gap", "apart", "count"), [(0, 2, 2), (1, 2, 1), (1, 3, 2)])
+def test_piles_of_landings_join_across_the_gap_and_no_further(pile_gap, apart, count):
+    y, x = np.indices((16, 24))
+    inside, centre = (abs(y - 8) < 4) & (abs(x - 12) < 8), np.where(x < 12, 11, 11 + apart)
+    maps = np.dstack([6 * inside - 3, (8 - y) / OFFSET_UNIT, (centre - x) / OFFSET_UNIT]).astype(np.float32)
+    labels = decode(maps, card.Decoding(pile_gap=pile_gap)).labels
+    assert labels.max() == count and np.array_equal(labels > 0, inside)
 
 
 def test_running_out_of_memory_gives_smaller_pieces_and_the_same_maps():

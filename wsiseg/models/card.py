@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from wsiseg.errors import UsageError
@@ -28,6 +28,7 @@ class Decoding(BaseModel, frozen=True):
     """What is chosen on validation images. `calibration` weighs the terms of `instances.evidence`."""
 
     threshold: float = 0.0
+    pile_gap: int = Field(default=0, ge=0, le=8)
     calibration: tuple[float, float, float, float, float] = (0, 1, 0, 0, 0)
     min_confidence: float = 0.0
 

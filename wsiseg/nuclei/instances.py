@@ -24,12 +24,16 @@ class Instances(NamedTuple):
     confidence: NDArray[np.float64]
 
 
-def decode(maps: NDArray[np.float32], threshold: float) -> tuple[NDArray[np.int32], NDArray[np.float32], int]:
+def decode(
+    maps: NDArray[np.float32], threshold: float, pile_gap: int
+) -> tuple[NDArray[np.int32], NDArray[np.float32], int]:
     """(labels, field, count) from (H, W, 3) maps: foreground logit, and offsets in y and x.
 
-    Each foreground pixel follows the offsets; connected piles of landings are the nuclei.
+    Each foreground pixel follows the offsets; connected piles of landings are the nuclei. Piles with up to
+    `pile_gap` empty pixels between them are one, since a long or large nucleus does not always land on one spot.
     """
     field, landed, sources, ends = _follow(maps, np.float32(threshold))
+    landed = cv2.dilate(landed, np.ones((pile_gap + 1,) * 2, np.uint8))
     count, piles = cv2.connectedComponents(landed, connectivity=8, ltype=cv2.CV_32S)
     labels = np.asarray(piles, np.int32)
     _relabel(labels.reshape(-1), sources, ends)
@@ -73,8 +77,7 @@ def _relabel(piles: NDArray[np.int32], sources: NDArray[np.int32], ends: NDArray
     found = np.empty(len(ends), np.int32)
     for i in range(len(ends)):
         found[i] = piles[ends[i]]
-    for i in range(len(ends)):
-        piles[ends[i]] = 0
+    piles[:] = 0
     for i in range(len(ends)):
         piles[sources[i]] = found[i]
 

@@ -47,7 +47,7 @@ def stain_matrix(plan: Plan, rgb: Rgb) -> NDArray[np.float32]:
 
 
 def decode(maps: NDArray[np.float32], decoding: Decoding) -> Instances:
-    labels, field, count = instances.decode(maps, decoding.threshold)
+    labels, field, count = instances.decode(maps, decoding.threshold, decoding.pile_gap)
     logit = instances.evidence(maps, labels, count) @ decoding.calibration
     return Instances(labels, field, 1 / (1 + np.exp(-logit.clip(-30, 30))))
 

@@ -21,6 +21,7 @@ from wsiseg.slides.arrays import array_slide
 from wsiseg.training.datasets import Example
 
 THRESHOLDS = (-1.2, -0.9, -0.6, -0.3, 0.0, 0.3, 0.6)
+PILE_GAPS = (0, 1, 2)
 CONFIDENCES = (0.0, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4)
 # With fewer validation nuclei than this, a choice would follow chance.
 MIN_NUCLEI = 500
@@ -58,7 +59,7 @@ class Trial:
         nuclei = segment_whole(self._slide, self._survey, replace(self._segmenter, card=card, engine=self._engine))
         return Overlaps([(self.example.labels, labels_of(nuclei, self._slide.canvas))]).scores()
 
-    def candidates(self, threshold: float) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    def candidates(self, decoding: Decoding) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """(evidence, whether it is a true nucleus) for all that the network proposes. Call `scores` first."""
         plan = self._survey.plan
         for core, maps in zip(plan.tiles, self._engine.maps.values(), strict=True):
@@ -66,7 +67,7 @@ class Trial:
             to_image = np.array([[x, 0, (window.left + 0.5) * x - 0.5], [0, y, (window.top + 0.5) * y - 0.5]])
             flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
             truth = cv2.warpAffine(self.example.labels, to_image, window.shape[::-1], flags=flags, borderValue=(-1,))
-            labels, _, count = instances.decode(maps, threshold)
+            labels, _, count = instances.decode(maps, decoding.threshold, decoding.pile_gap)
             seen = np.flatnonzero(np.bincount(labels[truth >= 0], minlength=1)[1:] >= 12) + 1
             hits = Overlaps([(truth.astype(np.int32), labels)]).matches()[1]
             return instances.evidence(maps, labels, count)[seen], np.isin(seen, hits)
@@ -79,14 +80,14 @@ def scores_by_source(trials: Sequence[Trial], decoding: Decoding) -> dict[str, d
 
 
 def choose_decoding(trials: Sequence[Trial], shares: Mapping[str, float], start: Decoding) -> Decoding:
-    """The threshold, calibration and least confidence with the best AJI plus PQ, sources counting by their share."""
+    """The decoding with the best AJI plus PQ, sources counting by their share."""
 
     def merit(decoding: Decoding) -> float:
         return sum(shares[name] * (s["aji"] + s["pq"]) for name, s in scores_by_source(trials, decoding).items())
 
     if sum(int(trial.example.labels.max()) for trial in trials) < MIN_NUCLEI:
         return start
-    decoding = _climb(start, "threshold", THRESHOLDS, merit)
+    decoding = _climb(_climb(start, "threshold", THRESHOLDS, merit), "pile_gap", PILE_GAPS, merit)
     decoding = decoding.model_copy(update={"calibration": _calibration(trials, shares, decoding)})
     return _climb(_climb(decoding, "min_confidence", CONFIDENCES, merit), "threshold", THRESHOLDS, merit)
 
@@ -97,7 +98,7 @@ def _climb(start: Decoding, name: str, values: Sequence[float], merit: Callable[
 
 def _calibration(trials: Sequence[Trial], shares: Mapping[str, float], decoding: Decoding) -> tuple[float, ...]:
     """Logistic regression, so that a confidence is the chance of matching a true nucleus at an IoU above 0.5."""
-    terms, hits = zip(*(trial.candidates(decoding.threshold) for trial in trials), strict=True)
+    terms, hits = zip(*(trial.candidates(decoding) for trial in trials), strict=True)
     sources = [trial.example.source for trial, some in zip(trials, hits, strict=True) for _ in some]
     counts = Counter(sources)
     x, y, prior = np.vstack(terms), np.concatenate(hits), np.array(decoding.calibration)
