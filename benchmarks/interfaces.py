@@ -37,6 +37,8 @@ def main() -> None:
         for options in (["--refine"], ["--roi", roi], ["--truth", given], ["--dry-run"], ["--model", "kfcm"]):
             show(f"run {' '.join(map(str, options))}", *WSISEG, "run", slide, "-o", fresh("results"), *options)
         show("evaluate", *WSISEG, "evaluate", slide, "--truth", given)
+        tuning = "--from", "compact", "--steps", 100, "-o", given.with_name("tuned.safetensors")
+        show("train, 100 steps", *WSISEG, "train", slide, "--truth", given, *tuning)
         show("report", *WSISEG, "report", folder.parent)
         show("export", *WSISEG, "export", folder.parent, "-o", fresh("export"))
         show("explain", *WSISEG, "explain", slide, "-o", given / "explain.png")

@@ -18,7 +18,7 @@ from wsiseg.nuclei.stain import MAX_DENSITY
 
 # Seven bits: with eight, processors without VNNI saturate their 16-bit sums and give other nuclei.
 WEIGHT_LIMIT = 63
-RANGE_PERCENTILE = 99.995
+CLIPPED_SHARE = 5e-5
 INPUT_STEP = (MAX_DENSITY + 0.2) / 255
 INPUT_ZERO = 16
 ADDS = (operator.add, torch.add)
@@ -35,7 +35,8 @@ class _Ranges(fx.Interpreter):
 
     def run_node(self, n: fx.Node) -> Any:
         value = super().run_node(n)
-        self.highs.setdefault(n.name, []).append(float(np.percentile(value.numpy(), RANGE_PERCENTILE)))
+        clipped = int(value.numel() * CLIPPED_SHARE)
+        self.highs.setdefault(n.name, []).append(float(value.flatten().topk(clipped + 1).values[-1]))
         return value
 
 

@@ -102,7 +102,8 @@ def _pieces(area: Box) -> Iterator[Box]:
 
 def _renumbered(labels: Labels) -> Labels:
     result, inside = labels.clip(UNLABELLED, 0), labels > 0
-    result[inside] = np.unique(labels[inside], return_inverse=True)[1] + 1
+    ids = labels[inside]
+    result[inside] = np.searchsorted(np.unique(ids), ids) + 1
     return result
 
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -82,6 +83,7 @@ def scores_by_source(trials: Sequence[Trial], decoding: Decoding) -> dict[str, d
 def choose_decoding(trials: Sequence[Trial], shares: Mapping[str, float], start: Decoding) -> Decoding:
     """The decoding with the best AJI plus PQ, sources counting by their share."""
 
+    @cache
     def merit(decoding: Decoding) -> float:
         return sum(shares[name] * (s["aji"] + s["pq"]) for name, s in scores_by_source(trials, decoding).items())
 
