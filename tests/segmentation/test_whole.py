@@ -47,6 +47,24 @@ def test_brown_nuclei_are_found_and_the_slide_is_flagged(run, tmp_path):
     assert scores(TRUTH * (TRUTH % 2), result.mask()[:])["object_recall"] > 0.85
 
 
+def test_drops_of_ink_in_the_shape_of_nuclei_are_left_out():
+    density, inked = stain.optical_density(RGB), TRUTH % 30 == 1
+    density[inked] = density[inked, 1:2] * (1.3, 0.9, 0.8)
+    found = wsiseg.segment(stain.to_rgb(density), 0.25).labels
+    assert inked.sum() > 500 and (found[inked] > 0).mean() < 0.05
+    assert scores(TRUTH * ~inked, found)["object_recall"] > 0.9
+
+
+@pytest.mark.parametrize("eosin", [0, 1])
+def test_a_very_blue_haematoxylin_is_not_taken_for_ink(eosin, monkeypatch):
+    amounts = (stain.optical_density(RGB) @ stain.UNMIX.T).clip(0)
+    pink = eosin * (amounts[..., :1] + amounts[..., 1:2]) * (TRUTH == 0)[..., None] * stain.REFERENCE_E
+    rgb = stain.to_rgb(amounts[..., :1] * (TRUTH > 0)[..., None] * (0.78, 0.6, 0.2) + pink)
+    count = len(wsiseg.segment(rgb, 0.25).table)
+    monkeypatch.setattr(stain, "INK_RED_OVER_GREEN", np.inf)
+    assert count == len(wsiseg.segment(rgb, 0.25).table) > 0.5 * len(np.unique(TRUTH))
+
+
 def test_fluorescence_is_refused():
     with pytest.raises(wsiseg.SlideError, match="fluorescence"):
         wsiseg.segment(((TRUTH > 0)[..., None] * (20, 40, 230)).astype(np.uint8), 0.25)

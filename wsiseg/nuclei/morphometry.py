@@ -96,9 +96,9 @@ def _hull_pixels(runs: NDArray[np.uint16], height: int) -> int:
 
 
 def staining(rgb: NDArray[np.uint8], labels: NDArray[np.int32], count: int) -> Columns:
-    """Mean and standard deviation of both stains in unnormalised pixels, indexed by label."""
-    pixels, *sums = _stain_sums(rgb, labels, count, QUPATH_DENSITY, QUPATH_UNMIX).T
-    columns: Columns = {}
+    """By label, in unnormalised pixels: each stain's mean and standard deviation, and red density over green."""
+    pixels, *sums, red, green = _stain_sums(rgb, labels, count, QUPATH_DENSITY, QUPATH_UNMIX).T
+    columns: Columns = {"red_over_green": red / green.clip(1e-6)}
     for name, total, squares in (("haematoxylin", *sums[:2]), ("eosin", *sums[2:])):
         mean = total / pixels.clip(1)
         columns[f"{name}_mean"] = mean.astype(np.float32)
@@ -114,13 +114,15 @@ def _stain_sums(
     table: NDArray[np.float64],
     unmix: NDArray[np.floating],
 ) -> NDArray[np.float64]:
-    sums = np.zeros((count + 1, 5))
+    sums = np.zeros((count + 1, 7))
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
             label = labels[y, x]
             if label:
                 red, green, blue = table[rgb[y, x, 0]], table[rgb[y, x, 1]], table[rgb[y, x, 2]]
                 sums[label, 0] += 1
+                sums[label, 5] += red
+                sums[label, 6] += green
                 for stain in range(2):
                     amount = unmix[stain, 0] * red + unmix[stain, 1] * green + unmix[stain, 2] * blue
                     sums[label, 1 + 2 * stain] += amount

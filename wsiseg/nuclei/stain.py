@@ -23,6 +23,10 @@ MIN_PIXELS = 500
 MIN_SEPARATION_DEGREES = 12
 MAX_DEVIATION_DEGREES = 25
 
+# Red density over green. Of 66,582 labelled nuclei in the four training sets, 3 lie above this.
+INK_RED_OVER_GREEN = 1.1
+INK_OVER_HAEMATOXYLIN = 1.15
+
 Vector = tuple[float, float, float]
 
 
@@ -60,6 +64,14 @@ class StainFit:
         gains = np.clip(np.divide(REFERENCE_STRENGTH, np.maximum(self.strength, 1e-3)), *GAIN_RANGE)
         unmix = np.linalg.inv(basis(self.haematoxylin, self.eosin))
         return np.asarray(basis(REFERENCE_H, REFERENCE_E) @ np.diag([*gains, 1]) @ unmix, np.float32)
+
+    @property
+    def ink_limit(self) -> float:
+        """Both stains absorb more green than red. What absorbs red more than this many times as much is ink.
+
+        The limit rises with the slide's own haematoxylin, so that a blue cast loses no nuclei.
+        """
+        return max(INK_RED_OVER_GREEN, INK_OVER_HAEMATOXYLIN * self.haematoxylin[0] / self.haematoxylin[1])
 
 
 def fit_macenko(rgb: NDArray[np.uint8]) -> StainFit:

@@ -79,7 +79,7 @@ def segment_tile(
 
 
 def owned_nuclei(found: Instances, rgb: Rgb, survey: Survey, tile: int, min_confidence: float) -> pa.RecordBatch:
-    """The measured nuclei whose centres are in the tile's core, on tissue, and in a region if there are any."""
+    """The measured nuclei, other than ink, whose centres are in the tile's core, on tissue, and in any regions."""
     plan, core = survey.plan, survey.plan.tiles[tile]
     window, count = plan.window(core), len(found.confidence) - 1
     facts = instances.extents(found.labels, count)
@@ -88,14 +88,15 @@ def owned_nuclei(found: Instances, rgb: Rgb, survey: Survey, tile: int, min_conf
     claim = np.min([x - core.left, core.right - x, y - core.top, core.bottom - y], axis=0)
     rows = (y * plan.scale[1] / plan.thumbnail_scale[1]).astype(int).clip(0, survey.cover.shape[0] - 1)
     columns = (x * plan.scale[0] / plan.thumbnail_scale[0]).astype(int).clip(0, survey.cover.shape[1] - 1)
+    carried = staining(rgb, found.labels, count) | {"confidence": found.confidence, "claim": claim}
     chosen = np.flatnonzero(
         (area * np.prod(plan.scale) * np.prod(plan.mpp) >= MIN_AREA_UM2)
         & (found.confidence >= min_confidence)
+        & (carried["red_over_green"] <= (plan.stain.ink_limit if plan.is_he else np.inf))
         & (claim > -CLAIM_MARGIN_PX)
         & (survey.cover[rows, columns] >= NEAR_TISSUE)
     )
     shapes = enlarge(found, chosen, facts[chosen, :4], window, plan.scale, plan.canvas)
-    carried = staining(rgb, found.labels, count) | {"confidence": found.confidence, "claim": claim}
     nuclei = describe(shapes, plan.mpp, {name: values[chosen] for name, values in carried.items()})
     keep = column(nuclei, "area_um2") >= MIN_AREA_UM2
     if survey.regions:
