@@ -12,6 +12,7 @@ import torch
 from torch import fx, nn
 from torch.nn import functional
 
+from wsiseg.models.int8_engine import shuffle
 from wsiseg.models.openvino_runtime import openvino, ops
 from wsiseg.models.torch_engine import fold_batch_norms
 from wsiseg.nuclei.stain import MAX_DENSITY
@@ -70,7 +71,7 @@ def quantise(network: nn.Module, batches: Iterable[torch.Tensor]) -> tuple[bytes
                 coordinate_transformation_mode="asymmetric", nearest_mode="floor",
             )  # fmt: skip
         elif node.target is functional.pixel_shuffle:
-            made[node] = _shuffle(inputs[0])
+            made[node] = shuffle(inputs[0])
         elif node.op == "output":
             model = openvino.Model(inputs, [source])
         else:
@@ -92,9 +93,3 @@ def _convolution(value: Any, layer: nn.Conv2d, channels: list[int] | slice) -> A
     kernel = ops.multiply(ops.convert(ops.constant(np.rint(weight / step).astype(np.int8)), np.float32), step)
     result = ops.convolution(value, kernel, layer.stride, layer.padding, layer.padding, [1, 1])
     return ops.add(result, bias.reshape(1, -1, 1, 1))
-
-
-def _shuffle(head: Any) -> Any:
-    """Pixel shuffle and the turn to channels-last as one transposition, several times faster than DepthToSpace."""
-    rows = ops.reshape(head, np.array([2, 6, 0, 0], np.int64), special_zero=True)
-    return ops.transpose(rows, np.array([2, 0, 3, 1], np.int64))
