@@ -7,6 +7,7 @@ import wsiseg
 from tests.support import assert_same_nuclei, field, rows_of, spoil_tile, write_svs
 from wsiseg import UsageError
 from wsiseg.batch import steps
+from wsiseg.models.card import find_model
 
 
 def contents(folder):
@@ -46,6 +47,13 @@ def test_other_settings_or_pixels_need_overwrite(run, slide, change):
     [replaced] = run(slide, overwrite=True, **change)
     assert replaced.summary.status == "done" and replaced.summary.settings != first.summary.settings
     assert (first.folder / "my-notes.txt").exists()
+
+
+def test_new_weights_under_an_old_name_are_named_as_the_cause(run, slide, tmp_path):
+    run(slide, model=(model := shutil.copy(find_model("compact").path, tmp_path / "ours.safetensors")))
+    shutil.copy(find_model("compact-open").path, model)
+    assert "other weights of ours.safetensors" in run(slide, model=model)[0].summary.message
+    assert run(slide, model="compact")[0].summary.status == "done"
 
 
 def test_a_partial_slide_retries_only_its_unreadable_tiles(run, tmp_path, tiles_segmented):

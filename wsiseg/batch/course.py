@@ -102,8 +102,14 @@ def can_reuse(job: Job, folder: Path, old: Summary, provenance: Provenance, over
     assert old.settings is not None
     differences = old.settings.differences(provenance)
     if differences and not overwrite:
+        cause = f"other settings ({', '.join(differences)})."
+        if differences == ["model"] and old.model == Path(job.method.model).name:
+            cause = (
+                f"other weights of {old.model}, in wsiseg {old.versions['wsiseg']}. "
+                "To keep them, give the file of those weights with --model."
+            )
         raise SlideError(
-            f"{job.entry.name}: its results were made with other settings ({', '.join(differences)}). "
+            f"{job.entry.name}: its results were made with {cause} "
             "Use --overwrite to replace them, or -o for another folder."
         )
     is_whole = all((folder / name).exists() for name in (MASK, TABLE, GEOJSON, PICTURES, THUMBNAIL))
