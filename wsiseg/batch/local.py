@@ -15,10 +15,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-import dask
 from distributed import Client, Scheduler, Security, SpecCluster
 
-from wsiseg.batch.processes import MAX_FALSE_STARTS, QUIET
+from wsiseg.batch.processes import MAX_FALSE_STARTS, quiet_scheduler
 from wsiseg.errors import WorkerError
 from wsiseg.tuning import WORKER_ENVIRONMENT
 
@@ -73,7 +72,7 @@ def start_local(stack: ExitStack, count: int, log: Path) -> tuple[Client, Callab
     scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="wsiseg-", ignore_cleanup_errors=True))
     supervisor = Supervisor(count, log)
     stack.callback(supervisor.close)
-    stack.enter_context(dask.config.set(QUIET | {"temporary-directory": scratch}))
+    stack.enter_context(quiet_scheduler({"temporary-directory": scratch}))
     security = Security.temporary()
     options = {
         "host": "127.0.0.1",

@@ -1,6 +1,11 @@
 """What the Dask processes that wsiseg starts have in common, on this machine and in a batch system's jobs."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
+
+import dask
 
 QUIET = {
     "distributed.scheduler.http.routes": [],
@@ -15,6 +20,19 @@ QUIET = {
     "distributed.scheduler.worker-ttl": None,
 }
 MAX_FALSE_STARTS = 3
+
+
+@contextmanager
+def quiet_scheduler(config: dict[str, Any]) -> Iterator[None]:
+    """Dask's own `silence_logs` ends before its connections do, and their last words look like a crash."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        with dask.config.set(QUIET | config):
+            yield
+    finally:
+        logger.setLevel(level)
 
 
 def tls(certificate: str, key: str) -> dict[str, Any]:

@@ -10,11 +10,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import dask
 import dask_jobqueue
 from distributed import Client, Security, Status
 
-from wsiseg.batch.processes import MAX_FALSE_STARTS, QUIET, tls
+from wsiseg.batch.processes import MAX_FALSE_STARTS, quiet_scheduler, tls
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.settings import Jobs
 from wsiseg.tuning import WORKER_ENVIRONMENT
@@ -89,7 +88,7 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tupl
     private = stack.enter_context(tempfile.TemporaryDirectory(prefix=".jobs-", dir=results, ignore_cleanup_errors=True))
     made, pem = Security.temporary(), os.path.join(private, "certificate.pem")
     Path(pem).write_text(made.tls_ca_file + made.tls_worker_key)
-    stack.enter_context(dask.config.set(QUIET | {"distributed.scheduler.worker-ttl": "5 minutes"}))
+    stack.enter_context(quiet_scheduler({"distributed.scheduler.worker-ttl": "5 minutes"}))
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | ({"host": jobs.host} if jobs.host else {})
 
     class Job(SYSTEMS[system][0].job_cls):  # type: ignore[misc]
