@@ -17,8 +17,8 @@ from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 
 # From benchmarks/speed.py on dense tissue: see docs/speed.md.
-CORE_SECONDS_PER_MM2 = {"compact": 1.4, "kfcm": 3.0, "dsredn": 20.0, "rsnn": 125.0}
-REFINE_CORE_SECONDS_PER_MM2 = 0.4
+CORE_SECONDS_PER_MM2 = {"compact": 1.0, "kfcm": 2.0, "dsredn": 14.0, "rsnn": 80.0}
+REFINE_CORE_SECONDS_PER_MM2 = 0.25
 CORE_SECONDS_PER_SLIDE = 0.25
 START_SECONDS = 4
 MEGABYTES_PER_MM2 = 3.0
