@@ -60,8 +60,8 @@ def _read(page: TiffPage, reduction: int, decode: Callable[[bytes], Rgb], box: B
     rgb = np.empty((*box.shape, 3), np.uint8)
     for cell in box.cells(width, height):
         index, shared = cell.top // height * columns + cell.left // width, cell & box
-        data = _bytes(page, index, page.databytecounts[index])
-        rgb[shared.within(box)] = decode(data)[shared.within(cell)] if page.databytecounts[index] else 255
+        count = page.databytecounts[index]
+        rgb[shared.within(box)] = decode(_bytes(page, index, count))[shared.within(cell)] if count else 255
     return rgb
 
 
