@@ -2,10 +2,10 @@
 
 from benchmarks.labelled import at_20x, row, validation
 from benchmarks.slides import SHARED, WORK
-from wsiseg.batch.labelled import find_labelled
+from wsiseg.evaluation.scores import Overlaps, mean_scores
+from wsiseg.inputs.labelled import find_labelled
 from wsiseg.models.card import find_model
 from wsiseg.nuclei import kfcm, stain
-from wsiseg.nuclei.scores import Overlaps, mean_scores
 from wsiseg.training.datasets import load
 from wsiseg.training.losses import LOSSES
 from wsiseg.training.recipe import Recipe

@@ -12,9 +12,9 @@ import wsiseg
 from benchmarks.labelled import at_20x, row, validation
 from benchmarks.measure import WSISEG, fresh, measure
 from benchmarks.slides import SHARED
+from wsiseg.evaluation.scores import Overlaps, mean_scores
 from wsiseg.models.card import BUNDLED, TEST_SCORES, find_model
-from wsiseg.nuclei.scores import Overlaps, mean_scores
-from wsiseg.outputs.overview import read_batch
+from wsiseg.results.ledger import read_batch
 
 
 def main(models: list[str], test: bool = False, refine: bool = False) -> None:

@@ -5,8 +5,10 @@ import csv
 from benchmarks.labelled import row
 from benchmarks.measure import WSISEG, fresh, measure
 from benchmarks.slides import SHARED
-from wsiseg.batch.labelled import find_labelled, score_labelled
-from wsiseg.nuclei.scores import mean_scores
+from wsiseg.cluster.resources import cores
+from wsiseg.evaluation.labelled import score_labelled
+from wsiseg.evaluation.scores import mean_scores
+from wsiseg.inputs.labelled import find_labelled
 from wsiseg.settings import Settings
 
 ORGAN = "human_cerebellum"
@@ -20,7 +22,7 @@ def main() -> None:
     tuned = folder / "tuned.safetensors"
     print(f"Trained in {measure(*WSISEG, 'train', folder, '--from', 'compact', '-o', tuned).seconds:.0f} s")
     for model in ("compact", tuned):
-        scores = score_labelled(fields[1::2], Settings(model=model), None)
+        scores = score_labelled(fields[1::2], Settings(model=model), None, cores())
         print(row(f"{model} on the other {len(scores)} fields", mean_scores(scores.values())))
 
 

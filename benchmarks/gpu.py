@@ -3,8 +3,8 @@
 from benchmarks import slides
 from benchmarks.measure import run
 from wsiseg import open_result
+from wsiseg.evaluation.scores import Overlaps
 from wsiseg.geometry import Box
-from wsiseg.nuclei.scores import Overlaps
 
 
 def main() -> None:

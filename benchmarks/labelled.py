@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 
 from benchmarks.slides import SHARED
-from wsiseg.batch.labelled import find_labelled
+from wsiseg.inputs.labelled import find_labelled
 from wsiseg.training.datasets import Example, load
 
 

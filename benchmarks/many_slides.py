@@ -4,7 +4,7 @@ import tifffile
 
 from benchmarks.measure import WSISEG, fresh, measure
 from benchmarks.slides import fields
-from wsiseg.outputs.overview import read_batch
+from wsiseg.results.ledger import read_batch
 
 COUNT = 1000
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.slides import WORK
-from wsiseg.outputs.overview import read_batch
-from wsiseg.outputs.summary import Summary
+from wsiseg.results.ledger import read_batch
+from wsiseg.results.summary import Summary
 
 WSISEG = (sys.executable, "-m", "wsiseg")
 

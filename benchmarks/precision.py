@@ -4,10 +4,10 @@ from unittest.mock import patch
 
 import wsiseg
 from benchmarks.labelled import row, validation
+from wsiseg.evaluation.scores import Overlaps, mean_scores
 from wsiseg.models.card import find_model
 from wsiseg.models.storage import load_network
 from wsiseg.models.torch_engine import TorchEngine
-from wsiseg.nuclei.scores import Overlaps, mean_scores
 
 
 def main() -> None:

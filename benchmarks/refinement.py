@@ -6,10 +6,10 @@ from scipy import ndimage
 from skimage.segmentation import expand_labels
 
 from benchmarks.labelled import at_20x, validation
+from wsiseg.evaluation.scores import Overlaps
 from wsiseg.nuclei import stain
 from wsiseg.nuclei.instances import Instances
 from wsiseg.nuclei.refine import BARELY, refine
-from wsiseg.nuclei.scores import Overlaps
 
 HARMS = {
     "shrunk": lambda labels: labels * ndimage.binary_erosion(labels > 0),

@@ -10,11 +10,11 @@ import typer
 
 from benchmarks.measure import fresh
 from wsiseg.batch import course
-from wsiseg.batch.cluster import TASKS_PER_WORKER, Cluster
-from wsiseg.batch.entries import Entry
 from wsiseg.batch.job import Task
 from wsiseg.batch.runner import new_job, tiles_per_task
 from wsiseg.batch.scheduling import Feeder, Flight
+from wsiseg.cluster.workers import TASKS_PER_WORKER, Cluster
+from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 

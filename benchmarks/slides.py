@@ -11,7 +11,7 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from wsiseg.batch.labelled import find_labelled
+from wsiseg.inputs.labelled import find_labelled
 
 SHARED = Path(os.environ.get("WSISEG_SHARED", "../shared"))
 WORK = Path(os.environ.get("WSISEG_BENCHMARKS", "scratch/benchmarks"))

@@ -9,7 +9,7 @@ import typer
 
 from benchmarks import slides
 from benchmarks.measure import run
-from wsiseg.batch.resources import cores
+from wsiseg.cluster.resources import cores
 
 
 def main(

@@ -13,13 +13,13 @@ import shapely
 import tifffile
 
 import wsiseg
+from wsiseg.evaluation.scores import Overlaps
+from wsiseg.evaluation.truth import open_truth
 from wsiseg.geometry import Box
 from wsiseg.nuclei.instances import Instances, extents
-from wsiseg.nuclei.scores import Overlaps
 from wsiseg.nuclei.shapes import enlarge
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.slide import View
-from wsiseg.slides.truth import open_truth
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "sample_data/synthetic-he.svs"

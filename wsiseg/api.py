@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from wsiseg.errors import UsageError
 from wsiseg.models.card import find_model
 from wsiseg.models.devices import choose_device
-from wsiseg.outputs.result import Result, open_result
+from wsiseg.results.result import Result, open_result
 from wsiseg.settings import Device, Settings, Stain, load
 
 if TYPE_CHECKING:
-    from wsiseg.batch.cluster import Client
+    from wsiseg.cluster.workers import Client
 
 __all__ = ["Result", "Segmentation", "open_result", "run", "segment"]
 
@@ -43,7 +43,7 @@ def segment(
     device: Device = "auto",
 ) -> Segmentation:
     """Find the nuclei in an (H, W, 3) RGB or (H, W, 4) RGBA array of 8 or 16 bits, at `mpp` µm per pixel."""
-    from wsiseg.outputs.table import public_table
+    from wsiseg.results.table import public_table
     from wsiseg.segmentation.method import Method
     from wsiseg.segmentation.survey import survey
     from wsiseg.segmentation.whole import labels_of, segment_whole, segmenter_for

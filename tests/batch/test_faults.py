@@ -14,7 +14,7 @@ import pytest
 from distributed import Client, Security
 
 from tests.support import assert_same_nuclei, cli, field, parts, results_in, rows_of, start_cli, wait_for, write_svs
-from wsiseg.batch.local import start_local
+from wsiseg.cluster.local import start_local
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(command, large, tmp_path, r
     wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in children), 20)
     assert "1 pending" in cli("status", tmp_path)
     kept = parts(tmp_path)
-    monkeypatch.setattr("wsiseg.batch.results.tidy", lambda *_: None)
+    monkeypatch.setattr("wsiseg.batch.folder.tidy", lambda *_: None)
     assert_same_nuclei(run(large[0], ".", tile_size=256)[0], large[1])
     assert kept.items() <= parts(tmp_path).items()
 
@@ -109,7 +109,7 @@ def test_two_runs_into_one_folder(command, large, tmp_path):
 
 FAULTY_READER = """
 import os, sys, time
-if "wsiseg.batch.worker" in sys.orig_argv:
+if "wsiseg.cluster.worker" in sys.orig_argv:
     import ctypes
     from wsiseg.slides import jpeg_tiles
     read = jpeg_tiles._read

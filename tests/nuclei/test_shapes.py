@@ -8,7 +8,7 @@ from skimage import draw, measure
 
 from tests.support import field, shapes_from
 from wsiseg.geometry import Box
-from wsiseg.nuclei import morphometry
+from wsiseg.measurements import morphometry
 from wsiseg.nuclei.shapes import paint
 
 

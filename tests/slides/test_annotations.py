@@ -11,13 +11,13 @@ from PIL import Image
 
 from tests.support import scores, spoil_tile, write_annotations
 from wsiseg import SlideError
+from wsiseg.evaluation.truth import open_truth
 from wsiseg.geometry import Box
 from wsiseg.slides import annotations
 from wsiseg.slides.annotations import inside, read_annotations
 from wsiseg.slides.arrays import array_slide
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.regions import read_regions
-from wsiseg.slides.truth import open_truth
 
 SLIDE = array_slide("a.svs", "numpy", [np.zeros((400, 500, 3), np.uint8)], "YXC")
 MPP = (0.5, 0.5)
@@ -86,7 +86,7 @@ def test_a_binary_mask_is_split_and_a_wrong_size_is_refused(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"tile": (128, 128), "compression": "zlib"}])
 def test_a_large_label_tiff_is_read_in_pieces(tmp_path, monkeypatch, options):
-    monkeypatch.setattr("wsiseg.slides.truth.MAX_WHOLE_IMAGE_PX", 1000)
+    monkeypatch.setattr("wsiseg.evaluation.truth.MAX_WHOLE_IMAGE_PX", 1000)
     labels, box = np.arange(200_000, dtype=np.int32).reshape(400, 500), Box(100, 50, 300, 200)
     tifffile.imwrite(tmp_path / "a.tif", labels, **options)
     assert np.array_equal(open_truth(tmp_path / "a.tif", SLIDE, MPP).read(box), labels[box.within()])

@@ -7,10 +7,10 @@ from PIL import Image
 import wsiseg
 from tests.support import ROOT, SAMPLE, SAMPLE_TRUTH, cli, field, scores
 from wsiseg import UsageError
-from wsiseg.batch.labelled import find_training_data
 from wsiseg.models.card import find_model
 from wsiseg.training import datasets
 from wsiseg.training.crops import Crops
+from wsiseg.training.datasets import find_training_data
 from wsiseg.training.losses import LOSSES
 from wsiseg.training.recipe import Recipe, load_recipe
 from wsiseg.training.train import Trainer

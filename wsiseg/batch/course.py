@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from wsiseg import files
-from wsiseg.batch import results
+from wsiseg.batch import folder as results
+from wsiseg.batch.folder import WORK
 from wsiseg.batch.job import Job, Prepared, Task
-from wsiseg.batch.results import WORK
 from wsiseg.batch.tasks import ATTEMPTS
 from wsiseg.errors import SlideError
 from wsiseg.files import printable
 from wsiseg.geometry import Pair
-from wsiseg.outputs.summary import (
+from wsiseg.results.summary import (
     GEOJSON,
     MASK,
     PICTURES,

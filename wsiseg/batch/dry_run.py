@@ -7,12 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wsiseg.batch import course, results
-from wsiseg.batch.cluster import Cluster
-from wsiseg.batch.discovery import find_slides
+from wsiseg.batch import course
+from wsiseg.batch import folder as results
 from wsiseg.batch.job import Inspection, Job, Outcome, Task
 from wsiseg.batch.runner import LOG, new_job, shard_of
 from wsiseg.batch.scheduling import Feeder, Flight
+from wsiseg.cluster.workers import Cluster
+from wsiseg.inputs.discovery import find_slides
 from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 

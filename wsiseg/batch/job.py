@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from wsiseg.batch.entries import Entry
+from wsiseg.inputs.entries import Entry
 from wsiseg.segmentation.method import Method
 from wsiseg.settings import Device
 

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from wsiseg import files
-from wsiseg.outputs.summary import Summary
+from wsiseg.results.summary import Summary
 
 RUNS = ".runs"
 SAVE_EVERY_S = 2

@@ -14,18 +14,19 @@ from distributed import Client
 from filelock import BaseFileLock, FileLock, Timeout
 
 import wsiseg
-from wsiseg.batch import course, results
-from wsiseg.batch.cluster import Cluster
-from wsiseg.batch.discovery import find_slides
-from wsiseg.batch.entries import Entry
+from wsiseg.batch import course
+from wsiseg.batch import folder as results
 from wsiseg.batch.job import Job, Outcome
 from wsiseg.batch.progress import Beacon, Observer, Progress, beacon
 from wsiseg.batch.scheduling import Feeder, Flight
 from wsiseg.batch.tasks import process_name
+from wsiseg.cluster.workers import Cluster
 from wsiseg.errors import WsisegError
+from wsiseg.inputs.discovery import find_slides
+from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import Model, find_model
-from wsiseg.outputs.overview import MARKER
-from wsiseg.outputs.summary import Summary
+from wsiseg.results.ledger import MARKER
+from wsiseg.results.summary import Summary
 from wsiseg.segmentation.method import Method
 from wsiseg.settings import Settings
 from wsiseg.slides import formats

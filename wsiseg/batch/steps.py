@@ -10,18 +10,20 @@ from pathlib import Path
 from typing import Any
 
 from wsiseg import files
+from wsiseg.batch import outputs
+from wsiseg.batch.folder import WORK, blank_summary
 from wsiseg.batch.job import Inspection, Job, Prepared
-from wsiseg.batch.results import WORK, blank_summary
 from wsiseg.batch.workspace import Workspace, workspace
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Box
 from wsiseg.models.card import Model, find_model
 from wsiseg.models.devices import choose_device
-from wsiseg.outputs import mask, pages, report
-from wsiseg.outputs.flags import quality_flags
-from wsiseg.outputs.geojson import write_geojson
-from wsiseg.outputs.summary import GEOJSON, MASK, PICTURES, SUMMARY, TABLE, Provenance, Summary
-from wsiseg.outputs.table import write_table
+from wsiseg.report import pages
+from wsiseg.results import mask
+from wsiseg.results.flags import quality_flags
+from wsiseg.results.geojson import write_geojson
+from wsiseg.results.summary import GEOJSON, MASK, PICTURES, SUMMARY, TABLE, Provenance, Summary
+from wsiseg.results.table import write_table
 from wsiseg.segmentation.plan import Plan, Survey
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.tile import segment_tile
@@ -70,7 +72,7 @@ def inspect(job: Job, watch: Stopwatch) -> Inspection:
     """The survey alone, for a dry run."""
     plan = _survey(job).plan
     problems = [*quality_flags(plan, 0, {}, []).values(), *["Some pixels cannot be read."] * plan.met_unreadable]
-    problems += report.ignored_mpp(plan.mpp_source, plan.mpp, job.mpp)
+    problems += outputs.ignored_mpp(plan.mpp_source, plan.mpp, job.mpp)
     return Inspection((plan.canvas.right, plan.canvas.bottom), plan.mpp[0], plan.tissue_mm2, problems)
 
 
@@ -152,7 +154,7 @@ def describe(job: Job, watch: Stopwatch, work: Path, provenance: Provenance) -> 
     summary.nuclei, summary.settings, summary.devices = total, provenance, sorted({note["device"] for note in notes})
     summary.model, summary.model_licence, summary.versions = model.name, model.card.licence, _versions(job.version)
     with watch("report"):
-        report.describe(space.staged, summary, _slide(job), space.survey, space.all_nuclei(), space.nearby)
+        outputs.describe(space.staged, summary, _slide(job), space.survey, space.all_nuclei(), space.nearby)
     return summary
 
 
@@ -191,8 +193,8 @@ def _conclude(job: Job, watch: Stopwatch, summary: Summary, source: Path, staged
         with watch("score"):
             regions = read_regions(job.entry.roi, _slide(job)) if job.entry.roi else []
             truth = job.entry.truth or SlideError(job.entry.truth_problem)
-            report.score(summary, pictures, _slide(job), source / MASK, truth, regions)
+            outputs.score(summary, pictures, _slide(job), source / MASK, truth, regions)
     files.write(staged / PICTURES, json.dumps(pictures))
-    report.conclude(summary, watch.seconds, job.mpp)
+    outputs.conclude(summary, watch.seconds, job.mpp)
     pages.write_report(staged, summary)
     summary.save(staged / SUMMARY)

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import distributed
 
-import wsiseg
 from wsiseg import watchdog
+from wsiseg.batch.folder import WORK
 from wsiseg.batch.job import Job, Outcome, Task
-from wsiseg.batch.results import WORK
+from wsiseg.cluster.checks import check_worker
 from wsiseg.errors import SlideError, UsageError, WorkerError, WsisegError
 from wsiseg.files import printable
 from wsiseg.timing import Stopwatch
@@ -29,20 +29,6 @@ MAX_KILLS = 8
 
 def process_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
-
-
-def check_worker(version: str, paths: list[Path]) -> None:
-    """Raise `WorkerError` unless this process has the command's version, and sees its files."""
-    if wsiseg.__version__ != version:
-        raise WorkerError(
-            f"The worker on {socket.gethostname()} has wsiseg {wsiseg.__version__}, not {version}. "
-            "Install the same everywhere."
-        )
-    for path in paths:
-        if not os.path.exists(path):
-            raise WorkerError(
-                f"The worker on {socket.gethostname()} cannot see {path}. Mount it there at the same path."
-            )
 
 
 def run_task(job: Job, task: Task) -> Outcome:

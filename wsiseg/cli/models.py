@@ -38,8 +38,10 @@ def evaluate(
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Score a model, or saved masks, against labelled images."""
-    from wsiseg.batch.labelled import find_labelled, score_labelled
-    from wsiseg.nuclei.scores import mean_scores
+    from wsiseg.cluster.resources import cores
+    from wsiseg.evaluation.labelled import score_labelled
+    from wsiseg.evaluation.scores import mean_scores
+    from wsiseg.inputs.labelled import find_labelled
     from wsiseg.settings import Settings, load
 
     given = {"model": model, "refine": refine, "stain": stain, "tile_size": tile_size, "device": device}
@@ -49,7 +51,7 @@ def evaluate(
     items = [item for item in find_labelled(data, truth, settings.mpp) if split in (None, item.split)]
     if not items:
         raise UsageError(f"{data}: no image has the split {split}. Leave out --split, or add that column.")
-    scores = score_labelled(items, settings, masks)
+    scores = score_labelled(items, settings, masks, cores())
     mean = mean_scores(scores.values())
     if as_json:
         print(json.dumps({"images": scores, "mean": mean}, indent=1))

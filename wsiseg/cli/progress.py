@@ -10,7 +10,7 @@ from rich import progress as bars
 
 from wsiseg.batch.progress import Observer, Progress
 from wsiseg.cli.console import duration, plain, slide_line
-from wsiseg.outputs.summary import Summary
+from wsiseg.results.summary import Summary
 
 LOG_EVERY_S = 60
 

@@ -11,10 +11,10 @@ from wsiseg.cli.console import plain, slide_line, tally
 
 def status(results: options.Results = Path("results")) -> None:
     """Show a running or finished batch."""
+    from wsiseg.batch.folder import require
     from wsiseg.batch.progress import live_runs
-    from wsiseg.batch.results import require
     from wsiseg.cli.progress import describe
-    from wsiseg.outputs.overview import read_batch
+    from wsiseg.results.ledger import read_batch
 
     require(results)
     slides, runs = list(read_batch(results).values()), live_runs(results)
@@ -32,7 +32,7 @@ def status(results: options.Results = Path("results")) -> None:
 
 def report(results: options.Results = Path("results")) -> None:
     """Rebuild the pages and summary.csv, without segmenting again."""
-    from wsiseg.batch.results import rebuild_pages
+    from wsiseg.batch.folder import rebuild_pages
 
     count, problems = rebuild_pages(results)
     for problem in problems:
@@ -48,9 +48,9 @@ def export(
     to: Annotated[Literal["csv", "tiatoolbox"], Option(help="CSV tables, or TIAToolbox annotation stores.")] = "csv",
 ) -> None:
     """Write each slide's table of nuclei in another format."""
-    from wsiseg.batch.results import require
-    from wsiseg.outputs.overview import read_batch
-    from wsiseg.outputs.result import Result
+    from wsiseg.batch.folder import require
+    from wsiseg.results.ledger import read_batch
+    from wsiseg.results.result import Result
 
     require(results)
     output.mkdir(parents=True, exist_ok=True)

@@ -27,12 +27,12 @@ def train(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the model, or a checkpoint of other data.")] = False,
 ) -> None:
     """Train a model on labelled nuclei. The same command again carries on where it stopped."""
-    from wsiseg.batch.labelled import find_training_data
+    from wsiseg.evaluation.scores import mean_scores
     from wsiseg.models.card import find_model
     from wsiseg.models.devices import choose_device
-    from wsiseg.nuclei.scores import mean_scores
     from wsiseg.settings import Settings, load
     from wsiseg.training import datasets
+    from wsiseg.training.datasets import find_training_data
     from wsiseg.training.recipe import load_recipe
     from wsiseg.tuning import tune_process
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from wsiseg.geometry import Box, Pair
-from wsiseg.nuclei.morphometry import Columns, measure
+from wsiseg.measurements.morphometry import Columns, measure
 from wsiseg.nuclei.shapes import Shapes
 
 EDGES = ("left", "top", "right", "bottom")

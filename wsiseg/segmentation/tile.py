@@ -8,11 +8,11 @@ import shapely
 from numpy.typing import NDArray
 
 from wsiseg.geometry import Box
+from wsiseg.measurements.morphometry import staining
 from wsiseg.models.card import Card, Decoding
 from wsiseg.models.inference import Engine
 from wsiseg.nuclei import instances, kfcm, stain
 from wsiseg.nuclei.instances import Instances
-from wsiseg.nuclei.morphometry import staining
 from wsiseg.nuclei.refine import refine
 from wsiseg.nuclei.shapes import enlarge
 from wsiseg.segmentation.plan import NEAR_TISSUE, Plan, Survey

@@ -9,31 +9,19 @@ import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError, UsageError
+from wsiseg.evaluation.truth import UNLABELLED, Labels, open_truth
 from wsiseg.geometry import Box
+from wsiseg.inputs.labelled import Labelled, find_labelled
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.pixel_size import pixel_size
 from wsiseg.slides.slide import Rgb, View
-from wsiseg.slides.truth import UNLABELLED, Labels, open_truth
+from wsiseg.training.recipe import Recipe
 
 PIECE_PX = 2048
 MAX_PIXELS = 1_500_000_000
 MIN_NUCLEI = 20
 NUCLEUS_UM2 = (3, 500)
 VALIDATION_SHARE = 0.2
-
-
-@dataclass(frozen=True)
-class Labelled:
-    """An image or slide, and the file of its true nuclei. `mpp` overrides the file's; `fallback_mpp` does not."""
-
-    name: str
-    image: Path
-    labels: Path
-    mpp: float | None = None
-    fallback_mpp: float | None = None
-    source: str = "."
-    group: str = ""
-    split: str = ""
 
 
 @dataclass(frozen=True)
@@ -47,6 +35,14 @@ class Example:
     mpp: float
     group: str = ""
     split: str = ""
+
+
+def find_training_data(data: Path, truth: Path | None, mpp: float | None, recipe: Recipe) -> list[Labelled]:
+    """The images of the recipe's sources. Those of the split `test` are never trained on."""
+    every = [item for s in recipe.sources for item in find_labelled(data / s.folder, truth, mpp, s.folder)]
+    if not (usable := [item for item in every if item.split != "test"]):
+        raise UsageError(f"{data}: every image has the split `test`, which is never trained on. Give other images.")
+    return usable
 
 
 def load(items: Sequence[Labelled]) -> list[Example]:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import optimize, special
 
+from wsiseg.evaluation.scores import Overlaps, mean_scores
 from wsiseg.models.card import Decoding, Model
 from wsiseg.models.inference import Engine
 from wsiseg.nuclei import instances
-from wsiseg.nuclei.scores import Overlaps, mean_scores
 from wsiseg.segmentation.method import Method
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.whole import labels_of, segment_whole, segmenter_for

@@ -1,0 +1,1 @@
+"""The workers of a run: local processes, jobs of a batch system, or a running Dask cluster."""

@@ -1,0 +1,60 @@
+"""A local worker process: `python -m wsiseg.cluster.worker`.
+
+It reads its scheduler's address and its certificate from standard input, where no other user can see them, and
+exits when that closes, so that it never outlives its command.
+"""
+
+import asyncio
+import gc
+import importlib
+import json
+import logging
+import os
+import sys
+import threading
+
+from wsiseg.tuning import tune_process
+
+# Imported while the scheduler starts, so that the first task does not wait for it.
+PRELOADED = "wsiseg.batch.steps"
+
+
+def _exit_with_parent() -> None:
+    sys.stdin.buffer.raw.read()  # type: ignore[union-attr]
+    os._exit(0)
+
+
+async def _serve(orders: dict[str, str]) -> None:
+    import dask
+    from distributed import Security, Worker
+
+    from wsiseg.cluster.processes import QUIET, tls
+
+    logging.getLogger("distributed").setLevel(logging.WARNING)
+    with dask.config.set(QUIET):
+        security = Security(**tls(orders["certificate"], orders["key"]))
+        worker = await Worker(
+            orders["address"], name=orders["name"], host="127.0.0.1", security=security,
+            local_directory=orders["scratch"], nthreads=1, memory_limit=0, dashboard_address="127.0.0.1:0",
+        )  # fmt: skip
+        os.write(1, b"ready\n")
+        os.dup2(2, 1)
+        await worker.finished()
+
+
+def main() -> None:
+    tune_process()
+    gc.disable()
+    import distributed  # noqa: F401
+
+    importlib.import_module(PRELOADED)
+
+    gc.freeze()
+    gc.enable()
+    if line := sys.stdin.readline():
+        threading.Thread(target=_exit_with_parent, daemon=True).start()
+        asyncio.run(_serve(json.loads(line)))
+
+
+if __name__ == "__main__":
+    main()

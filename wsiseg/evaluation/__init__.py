@@ -1,0 +1,1 @@
+"""True nuclei, matching and scores."""

@@ -1,0 +1,1 @@
+"""Finding slides, manifests and labelled sets."""

@@ -1,0 +1,125 @@
+"""From a command's inputs to one entry per slide."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from wsiseg.errors import SlideError, UsageError
+from wsiseg.files import printable
+from wsiseg.inputs import manifest
+from wsiseg.inputs.entries import Entry
+from wsiseg.results.ledger import MARKER
+from wsiseg.settings import Settings
+from wsiseg.slides import formats
+
+
+def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
+    """Every slide once, sorted by name, with its regions and true nuclei if the settings name their folders."""
+    given = [(path, Path(os.path.abspath(path))) for path in inputs]
+    if missing := [path for path, full in given if not os.path.lexists(full)]:
+        raise UsageError(f"{missing[0]}: no such file or folder. Check the path.")
+    skipped = {os.path.realpath(folder) for folder in (settings.roi, settings.truth) if folder}
+    entries: dict[str, Entry] = {}
+    for entry in _with_series([entry for path, full in given for entry in _entries(path, full, skipped)]):
+        first = entries.setdefault(os.path.realpath(entry.path), entry)
+        if (first.mpp, first.roi, first.truth, first.columns) != (entry.mpp, entry.roi, entry.truth, entry.columns):
+            raise UsageError(f"{entry.name}: listed twice with different values. Keep one of them.")
+    if not entries:
+        raise UsageError(
+            f"No slides in {', '.join(map(str, inputs))}. wsiseg looks for {' '.join(formats.SUFFIXES[:10])} and more."
+        )
+    found = sorted(entries.values(), key=lambda entry: (entry.name, entry.path))
+    if settings.roi:
+        found = list(_with_sidecars(found, "roi", settings.roi, formats.ANNOTATION_SUFFIXES))
+    if settings.truth:
+        found = list(
+            _with_sidecars(found, "truth", settings.truth, formats.ANNOTATION_SUFFIXES + formats.LABEL_SUFFIXES)
+        )
+    return [replace(entry, name=printable(entry.name)) for entry in found]
+
+
+def _entries(given: Path, path: Path, skipped: set[str]) -> Iterator[Entry]:
+    if path.is_dir() and not formats.is_zarr(path):
+        yield from _search(path, path, skipped)
+    elif path.suffix.lower() in manifest.SUFFIXES:
+        for entry in manifest.read_manifest(given):
+            is_folder = entry.path.is_dir() and not formats.is_zarr(entry.path)
+            within = list(_search(entry.path, entry.path, skipped)) if is_folder else []
+            yield from [replace(entry, name=f"{entry.name.rstrip('/')}/{e.name}", path=e.path) for e in within] or [
+                entry
+            ]
+    elif path.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise UsageError(f'{given}: a manifest must be CSV. Choose Save As and "CSV UTF-8".')
+    else:
+        yield Entry(path.name, path)
+
+
+def _search(root: Path, folder: Path, seen: set[str]) -> Iterator[Entry]:
+    """Links are followed, but no folder is entered twice. Hidden files and results folders are passed over."""
+    seen = {*seen, os.path.realpath(folder)}
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+        owned = {other for path in paths for other in formats.companions(path)}
+    except OSError as error:
+        name = folder.relative_to(root.parent if folder == root else root).as_posix()
+        yield Entry(
+            name, folder, problem=f"{name}: this folder cannot be read ({error.strerror}). Check its permissions."
+        )
+        return
+    for path in paths:
+        name = path.relative_to(root).as_posix()
+        if path in owned:
+            continue
+        if not os.path.isdir(path):
+            if path.suffix.lower() in formats.SUFFIXES or formats.is_dicom(path):
+                yield Entry(name, path)
+        elif os.path.realpath(path) not in seen and not os.path.exists(path / MARKER):
+            yield from [Entry(name, path)] if formats.is_zarr(path) else _search(root, path, seen)
+
+
+def _with_series(entries: list[Entry]) -> Iterator[Entry]:
+    """The files of a DICOM series are one slide, which is named after the largest of them."""
+    series: dict[Path, list[Path]] = {}
+    for entry in entries:
+        if not (os.path.isfile(entry.path) and formats.is_dicom(entry.path)):
+            yield entry
+            continue
+        if entry.path not in series:
+            groups: dict[str, list[Path]] = {}
+            for path in sorted(
+                {*filter(formats.is_dicom, filter(os.path.isfile, entry.path.parent.iterdir())), entry.path}
+            ):
+                series[path] = groups.setdefault(formats.dicom_series(path), [])
+                series[path].append(path)
+        main, *others = sorted(series[entry.path], key=lambda path: -path.stat().st_size)
+        yield replace(entry, name=entry.name.removesuffix(entry.path.name) + main.name, path=main, others=tuple(others))
+
+
+def _with_sidecars(entries: list[Entry], option: str, folder: Path, suffixes: tuple[str, ...]) -> Iterator[Entry]:
+    if not folder.is_dir():
+        raise UsageError(f"--{option} {folder}: not a folder. Give the folder that has one file for each slide.")
+    sidecars = formats.Sidecars(Path(os.path.abspath(folder)), suffixes)
+    namesakes = Counter(entry.path.name.casefold() for entry in entries)
+    found: dict[Path, Path | SlideError] = {}
+    for entry in entries:
+        if not getattr(entry, option):
+            try:
+                found[entry.path] = sidecars.find(entry.name, flat=namesakes[entry.path.name.casefold()] == 1)
+            except SlideError as error:
+                found[entry.path] = error
+    uses = Counter(found.values())
+    for entry in entries:
+        match = found.get(entry.path)
+        if isinstance(match, Path) and uses[match] > 1:
+            match = SlideError(
+                f"{entry.name}: {match} matches several slides. Name each file in full, as in "
+                f"{entry.path.name}{match.suffix}, or in a manifest's {option} column."
+            )
+        if isinstance(match, SlideError):
+            yield replace(entry, problem=str(match)) if option == "roi" else replace(entry, truth_problem=str(match))
+        elif match:
+            yield replace(entry, roi=match) if option == "roi" else replace(entry, truth=match)
+        else:
+            yield entry

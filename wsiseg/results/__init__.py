@@ -1,0 +1,1 @@
+"""What a run leaves: the ledger of slides, masks, tables, outlines and exports."""

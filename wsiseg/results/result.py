@@ -1,0 +1,93 @@
+"""One slide's results, opened for reading and export."""
+
+import csv
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import shapely
+
+from wsiseg import extras, files
+from wsiseg.errors import SlideError, UsageError, WsisegError
+from wsiseg.results.spreadsheet import as_text
+from wsiseg.results.summary import MASK, SUMMARY, TABLE, Summary, read_summary
+
+if TYPE_CHECKING:
+    import zarr
+
+
+@dataclass(frozen=True)
+class Result:
+    """A slide's folder and its summary. Only a slide that is done, empty or partial has a table and a mask."""
+
+    folder: Path
+    summary: Summary
+
+    def __repr__(self) -> str:
+        return f"Result({self.summary.slide!r}, {self.summary.status}, nuclei={self.summary.nuclei})"
+
+    def _file(self, name: str) -> Path:
+        if not self.summary.has_results:
+            raise SlideError(
+                f"{self.summary.slide} has no results, as it is {self.summary.status}. {self.summary.message}"
+            )
+        if not (self.folder / name).exists():
+            raise SlideError(f"{self.folder / name} is missing. Run the slide again.")
+        return self.folder / name
+
+    def table(self, columns: list[str] | None = None) -> pa.Table:
+        """One row per nucleus; `outline` is WKB."""
+        return pq.read_table(self._file(TABLE), columns=columns)
+
+    def mask(self, level: int = 0) -> "zarr.Array[Any]":
+        """A level of the mask, which is read only where it is indexed."""
+        import zarr
+
+        return zarr.open_array(self._file(MASK), path=str(level), mode="r")
+
+    def to_csv(self, path: str | Path) -> None:
+        """The table with its outlines as WKT."""
+        table = pq.ParquetFile(self._file(TABLE))
+        with files.atomic(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(table.schema_arrow.names)
+            for batch in table.iter_batches():
+                cells = {name: batch[name].cast(pa.string()).to_pylist() for name in batch.schema.names[:-1]}
+                if "region" in cells:
+                    cells["region"] = map(as_text, cells["region"])
+                writer.writerows(zip(*cells.values(), shapely.to_wkt(_outlines(batch)), strict=True))
+
+    def to_tiatoolbox(self, path: str | Path) -> None:
+        """A TIAToolbox annotation store, keyed by id, in level-0 pixels."""
+        storage = extras.tiatoolbox("annotation.storage", "Exporting an annotation store")
+        if not hasattr(sqlite3.Connection, "enable_load_extension"):
+            raise WsisegError(
+                f"{path}: TIAToolbox needs SQLite extensions, which this Python was built without. "
+                "Install wsiseg under another Python, such as your distribution's or conda's."
+            )
+        table = pq.ParquetFile(self._file(TABLE))
+        with files.atomic(Path(path)) as draft:
+            store = storage.SQLiteStore(draft)
+            for batch in table.iter_batches():
+                rows = batch.drop_columns(["outline"]).to_pylist()
+                pairs = zip(_outlines(batch), rows, strict=True)
+                annotations = [storage.Annotation(polygon, row | {"type": "Nucleus"}) for polygon, row in pairs]
+                store.append_many(annotations, [str(row["id"]) for row in rows])
+            store.close()
+
+
+def _outlines(batch: pa.RecordBatch) -> Any:
+    return shapely.from_wkb(batch["outline"].to_numpy(zero_copy_only=False))
+
+
+def open_result(folder: str | Path) -> Result:
+    """The results in one slide's folder, which the `output` column of `summary.csv` names."""
+    summary = read_summary(Path(folder, SUMMARY)) if Path(folder).is_dir() else None
+    if summary is None:
+        raise UsageError(
+            f"{folder}: holds no {SUMMARY}. Give one slide's folder, from the output column of summary.csv."
+        )
+    return Result(Path(folder), summary)
