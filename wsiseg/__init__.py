@@ -7,7 +7,7 @@ from wsiseg.errors import SlideError, UsageError, WsisegError
 if TYPE_CHECKING:
     from wsiseg.api import Result, Segmentation, open_result, run, segment
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["Result", "Segmentation", "SlideError", "UsageError", "WsisegError", "open_result", "run", "segment"]
 
 

@@ -18,7 +18,6 @@ from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 
 # From benchmarks/speed.py on dense tissue: see docs/speed.md.
-CORE_SECONDS_PER_MM2 = {"compact": 1.0, "kfcm": 2.0, "dsredn": 14.0, "rsnn": 80.0}
 REFINE_CORE_SECONDS_PER_MM2 = 0.25
 CORE_SECONDS_PER_SLIDE = 0.25
 START_SECONDS = 4
@@ -63,7 +62,7 @@ def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Call
             Flight(job, _stages(job, folder, here.overwrite), partial(land, job.entry.name)) for job, folder in jobs
         )
         Feeder(cluster, flights, lambda _: None).run()
-    per_mm2 = CORE_SECONDS_PER_MM2[model.card.architecture] + REFINE_CORE_SECONDS_PER_MM2 * settings.refine
+    per_mm2 = model.card.needs.core_seconds_per_mm2 + REFINE_CORE_SECONDS_PER_MM2 * settings.refine
     seconds = START_SECONDS + (sum(areas) * per_mm2 + len(areas) * CORE_SECONDS_PER_SLIDE) / cluster.local_workers
     return Estimate(seconds, sum(areas) * MEGABYTES_PER_MM2 + len(areas) * MEGABYTES_PER_SLIDE, cluster.local_workers)
 

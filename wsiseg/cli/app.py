@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import wsiseg
-from wsiseg.cli import models, results, run, train
+from wsiseg.cli import evaluate, export, models, results, run, train
 from wsiseg.errors import UsageError, WsisegError
 from wsiseg.files import printable
 
@@ -16,8 +16,8 @@ for command in (
     run.run,
     results.status,
     results.report,
-    results.export,
-    models.evaluate,
+    export.export,
+    evaluate.evaluate,
     train.train,
     models.explain,
     models.models,

@@ -10,7 +10,7 @@ from typer import Option
 
 from wsiseg.cli import options
 from wsiseg.cli.console import plain
-from wsiseg.cli.models import print_scores
+from wsiseg.cli.evaluate import print_scores
 from wsiseg.errors import UsageError
 
 

@@ -5,12 +5,11 @@ import os
 from dask.system import cpu_count
 from distributed.system import memory_limit
 
+from wsiseg.models.architectures import ARCHITECTURES
 from wsiseg.models.devices import choose_device, cuda_memories
 from wsiseg.settings import Device
 
 GB = 1 << 30
-# The peak of one worker at the default tile size.
-WORKER_BYTES = {"compact": 1.25 * GB, "kfcm": 0.75 * GB, "dsredn": 2 * GB, "rsnn": 2 * GB}
 # Several workers share a GPU, so that some read and measure while another infers.
 GPU_BYTES_PER_WORKER = 3 * GB
 
@@ -27,7 +26,7 @@ def memory_bytes() -> int:
 
 
 def worker_count(architecture: str, device: Device) -> int:
-    count = min(cores(), int(memory_bytes() / WORKER_BYTES[architecture]))
+    count = min(cores(), int(memory_bytes() / (ARCHITECTURES[architecture].worker_gb * GB)))
     if architecture != "kfcm" and choose_device(device).startswith("cuda"):
         count = min(count, sum(max(memory // GPU_BYTES_PER_WORKER, 1) for memory in cuda_memories()))
     return max(count, 1)

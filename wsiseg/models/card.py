@@ -11,17 +11,12 @@ from pydantic import BaseModel, Field, ValidationError
 from safetensors import SafetensorError, safe_open
 
 from wsiseg.errors import UsageError
+from wsiseg.models.architectures import ARCHITECTURES, Architecture, Needs
 
 FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("weights")
 TEST_SCORES = WEIGHTS / "scores.json"
 BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
-
-Architecture = Literal["compact", "rsnn", "dsredn"]
-# Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
-STRIDE = 16
-# (default tile size, halo) in the model's pixels. The halo covers a 50 µm nucleus centred on a seam, with context.
-TILING = {"compact": (2048, 80), "dsredn": (1024, 96), "rsnn": (512, 96), "kfcm": (1024, 80)}
 
 
 class Decoding(BaseModel, frozen=True):
@@ -47,10 +42,15 @@ class Card(BaseModel, frozen=True):
     macenko: bool = True
     licence: str
     data: tuple[DataCredit, ...] = ()
+    types: tuple[str, ...] = ()
     decoding: Decoding = Decoding()
     recipe: dict[str, Any] = {}
     identity: str = ""  # A checksum of the recipe and the data.
     validation: dict[str, dict[str, float]] = {}
+
+    @property
+    def needs(self) -> Needs:
+        return ARCHITECTURES[self.architecture]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,11 @@ class Model:
     @property
     def name(self) -> str:
         return Path(self.source).name
+
+    @property
+    def version(self) -> str:
+        """Tells apart weights that have one name."""
+        return self.checksum[:8]
 
 
 KFCM = Model("kfcm", Card(architecture="kfcm", mpp=0.5, licence="Apache-2.0"), checksum="kfcm-1")

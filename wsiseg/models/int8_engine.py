@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wsiseg.models.card import STRIDE
+from wsiseg.models.architectures import STRIDE
 from wsiseg.models.openvino_runtime import openvino, ops
 from wsiseg.nuclei.stain import normalised_density
 

@@ -7,7 +7,7 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from wsiseg.errors import WsisegError
-from wsiseg.models.card import STRIDE
+from wsiseg.models.architectures import STRIDE
 from wsiseg.nuclei.stain import DENSITY_TABLE
 
 # No network sees further than this, so pieces that overlap by it give the maps of the whole.

@@ -16,12 +16,14 @@ class Instances(NamedTuple):
     """Nuclei in one window.
 
     `labels` (H, W) numbers them from 1. `field` (H, W) is a log-odds that is positive inside them, and whose
-    zero crossing places their edges between pixels. `confidence` is indexed by label.
+    zero crossing places their edges between pixels. `confidence` is indexed by label, and so are
+    the rows of `types`, which hold the probability of each of the model's types.
     """
 
     labels: NDArray[np.int32]
     field: NDArray[np.float32]
     confidence: NDArray[np.float64]
+    types: NDArray[np.float32] | None = None
 
 
 def decode(

@@ -33,7 +33,7 @@ def refine(instances: Instances, rgb: NDArray[np.uint8], matrix: NDArray[np.floa
     np.maximum(field, BARELY, out=field, where=labels != instances.labels)
     owners = _spread(labels, band)
     _recluster(haematoxylin, owners, _rings(labels, band), band, len(instances.confidence), field)
-    return Instances(owners, field, instances.confidence)
+    return instances._replace(labels=owners, field=field)
 
 
 def _rings(labels: NDArray[np.int32], band: int) -> NDArray[np.uint8]:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from wsiseg.geometry import Box
 from wsiseg.results.summary import Figures, Region
+from wsiseg.segmentation.ownership import region_members
 from wsiseg.segmentation.plan import TISSUE, Plan, Survey
 from wsiseg.segmentation.table import column
-from wsiseg.segmentation.tile import region_members
 from wsiseg.slides.annotations import inside
 
 AVERAGED = ("area_um2", "circularity", "eccentricity", "solidity", "haematoxylin_mean", "eosin_mean", "confidence")

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from wsiseg import files
+from wsiseg.segmentation.ownership import region_members
 from wsiseg.segmentation.table import EDGES, no_nuclei, numbered, rings_of
-from wsiseg.segmentation.tile import region_members
 from wsiseg.slides.annotations import Annotation
 
 ROW_GROUP = 65_536

@@ -4,7 +4,7 @@ import math
 
 from pydantic import BaseModel
 
-from wsiseg.models.card import TILING, Model
+from wsiseg.models.card import Model
 from wsiseg.settings import Settings, Stain
 
 
@@ -20,12 +20,12 @@ class Method(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, model: Model, settings: Settings) -> "Method":
-        tile_size, halo = TILING[model.card.architecture]
+        needs = model.card.needs
         return cls(
             model=model.source,
             checksum=model.checksum,
             stain=settings.stain if model.card.macenko else "off",
             refine=settings.refine,
-            tile_size=settings.tile_size or tile_size,
-            halo=math.ceil(halo * max(0.5 / model.card.mpp, 1)),
+            tile_size=settings.tile_size or needs.tile_size,
+            halo=math.ceil(needs.halo * max(0.5 / model.card.mpp, 1)),
         )

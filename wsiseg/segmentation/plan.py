@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from wsiseg.geometry import Box, Pair
-from wsiseg.models.card import STRIDE
+from wsiseg.models.architectures import STRIDE
 from wsiseg.nuclei.kfcm import Clusters
 from wsiseg.nuclei.stain import StainFit
 from wsiseg.segmentation.method import Method

@@ -13,7 +13,8 @@ from torch import nn
 from wsiseg import files
 from wsiseg.errors import UsageError
 from wsiseg.geometry import Box
-from wsiseg.models.card import STRIDE, Model
+from wsiseg.models.architectures import STRIDE
+from wsiseg.models.card import Model
 from wsiseg.models.storage import load_network
 from wsiseg.nuclei.stain import normalised_density
 from wsiseg.segmentation.method import Method

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from wsiseg.errors import UsageError
-from wsiseg.models.card import Architecture, Card, Model
+from wsiseg.models.architectures import Architecture
+from wsiseg.models.card import Card, Model
 from wsiseg.settings import Strict, load
 
 Loss = Literal["cross-entropy", "weighted-cross-entropy", "dice", "focal", "tversky", "cross-entropy-dice", "dsredn"]

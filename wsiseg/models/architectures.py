@@ -1,0 +1,30 @@
+"""What each kind of model needs and costs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Architecture = Literal["compact", "rsnn", "dsredn"]
+# Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
+STRIDE = 16
+
+
+@dataclass(frozen=True)
+class Needs:
+    """Sizes are in the model's pixels. The halo covers a 50 µm nucleus centred on a seam at 0.5 µm/px, with context.
+
+    `worker_gb` is one worker's peak at that tile size. `core_seconds_per_mm2` is the whole job's cost on dense
+    tissue, from benchmarks/speed.py.
+    """
+
+    tile_size: int
+    halo: int
+    worker_gb: float
+    core_seconds_per_mm2: float
+
+
+ARCHITECTURES = {
+    "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.0),
+    "dsredn": Needs(tile_size=1024, halo=96, worker_gb=2, core_seconds_per_mm2=14.0),
+    "rsnn": Needs(tile_size=512, halo=96, worker_gb=2, core_seconds_per_mm2=80.0),
+    "kfcm": Needs(tile_size=1024, halo=80, worker_gb=0.75, core_seconds_per_mm2=2.0),
+}
