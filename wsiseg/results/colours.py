@@ -1,0 +1,41 @@
+"""The colours of everything that is drawn over a slide. Those of one legend stay apart for colour-blind eyes."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+# (red, green, blue)
+Colour = tuple[int, int, int]
+
+# After Okabe and Ito, brightened to stand out from dark nuclei.
+ORANGE, SKY, GREEN, YELLOW = (255, 160, 0), (70, 205, 255), (0, 175, 120), (255, 245, 70)
+BLUE, VERMILION, PINK, WHITE, BLACK = (20, 100, 255), (213, 60, 0), (225, 130, 190), (255, 255, 255), (20, 20, 20)
+
+NUCLEUS = (60, 245, 130)
+UNKNOWN = (150, 150, 150)
+TYPES = {"epithelial": ORANGE, "immune": SKY, "stromal": GREEN, "other": WHITE}
+SPARE = (YELLOW, BLUE, VERMILION, PINK, BLACK, *TYPES.values())
+POSITIVITY = {"Negative": SKY, "1+": YELLOW, "2+": ORANGE, "3+": VERMILION}
+HIT, MISS, FALSE = WHITE, SKY, ORANGE
+
+REGION, HOT_SPOT = BLUE, VERMILION
+NOT_ANALYSED, PEN, UNREADABLE = (120, 130, 145), ORANGE, BLACK
+
+
+def type_colours(names: Sequence[str]) -> list[Colour]:
+    """A colour for each of a model's types. They repeat beyond nine."""
+    taken = [TYPES[name] for name in names if name in TYPES]
+    free = [colour for colour in SPARE if colour not in taken]
+    own = [name for name in names if name not in TYPES]
+    return [TYPES.get(name) or free[own.index(name) % len(free)] for name in names]
+
+
+def ramp(steps: int, start: float = 0) -> list[Colour]:
+    """Viridis, from dark to light. A `start` above 0 leaves out the purples, which haematoxylin would hide."""
+    levels = np.linspace(255 * start, 255, steps).round().astype(np.uint8)
+    return [(red, green, blue) for blue, green, red in cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[:, 0].tolist()]
+
+
+def css(colour: Colour) -> str:
+    return f"#{bytes(colour).hex()}"
