@@ -9,10 +9,12 @@ from contextlib import ExitStack
 import typer
 
 from benchmarks.measure import fresh
-from wsiseg.batch import course
-from wsiseg.batch.job import Task
-from wsiseg.batch.runner import new_job, tiles_per_task
-from wsiseg.batch.scheduling import Feeder, Flight
+from wsiseg.batch import pipeline
+from wsiseg.batch.attempt import Attempt
+from wsiseg.batch.finding import SETTLING, TILES_PER_SETTLING, Settle
+from wsiseg.batch.runner import tiles_per_task
+from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
+from wsiseg.batch.stage import Stage
 from wsiseg.cluster.workers import TASKS_PER_WORKER, Cluster
 from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import find_model
@@ -22,20 +24,20 @@ from wsiseg.settings import Settings
 def main(tiles: int = 100_000, workers: int = 200) -> None:
     """Tasks are sized, and as many are kept in flight, as for `workers`."""
     model, settings, folder = find_model("kfcm"), Settings(), fresh("scheduler").resolve()
-    job, size = new_job(Entry("none", folder / "none"), folder, model, settings), tiles_per_task(workers)
-    course.open_work(job)
+    attempt, size = Attempt.of(Entry("none", folder / "none"), folder, model, settings), tiles_per_task(workers)
+    pipeline.open_work(attempt)
 
     def stages(count: int):
         # A slide has a task to settle every eight tiles, and one to paint every four.
-        for share in (1, course.TILES_PER_SETTLING, 4):
-            yield [Task("settle", (folder, range(i, i))) for i in range(0, count, share * size)]
+        for share in (1, TILES_PER_SETTLING, 4):
+            yield Stage(SETTLING, [Settle(folder, range(i, i)) for i in range(0, count, share * size)])
 
     with ExitStack() as stack:
         cluster, ends = Cluster(stack, settings, model, [], folder / "log", None), []
         cluster.window = lambda: TASKS_PER_WORKER * workers
         for count in (100, tiles):
             start = time.process_time()
-            Feeder(cluster, iter([Flight(job, stages(count), ends.append)]), lambda _: None).run()
+            Dispatcher(cluster, iter([ActiveSlide(attempt, stages(count), ends.append)]), lambda _: None).run()
         assert ends == [None, None], ends
         print(f"{1000 * (time.process_time() - start) / tiles:.2f} ms of one core per tile, at {size} tiles a task")
 

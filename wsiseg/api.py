@@ -13,7 +13,7 @@ from wsiseg.errors import UsageError
 from wsiseg.models.card import find_model
 from wsiseg.models.devices import choose_device
 from wsiseg.results.result import Result, open_result
-from wsiseg.settings import Device, Settings, Stain, load
+from wsiseg.settings import Assay, DabIn, DabThresholds, Device, Settings, Stain, load
 
 if TYPE_CHECKING:
     from wsiseg.cluster.workers import Client
@@ -38,6 +38,9 @@ def segment(
     *,
     model: str | Path = "compact",
     stain: Stain = "slide",
+    assay: Assay = "auto",
+    dab_thresholds: DabThresholds | None = None,
+    dab_in: DabIn = "nucleus",
     refine: bool = False,
     tile_size: int | None = None,
     device: Device = "auto",
@@ -50,7 +53,8 @@ def segment(
     from wsiseg.slides.arrays import array_slide
     from wsiseg.slides.pixel_size import pixel_size
 
-    options = {"mpp": mpp, "model": model, "stain": stain, "refine": refine, "tile_size": tile_size, "device": device}
+    options: dict[str, Any] = {"mpp": mpp, "model": model, "stain": stain, "refine": refine, "device": device}
+    options |= {"tile_size": tile_size, "assay": assay, "dab_thresholds": dab_thresholds, "dab_in": dab_in}
     settings, pixels = load(Settings, None, options), np.asarray(image)
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or not pixels.size:
         raise UsageError(f"The image has the shape {pixels.shape}. Give an array of (height, width, 3) RGB values.")

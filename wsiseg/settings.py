@@ -10,9 +10,14 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from wsiseg.errors import UsageError
 
 MPP_RANGE = (0.05, 50.0)
+MAX_OPTICAL_DENSITY = 4
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Stain = Literal["slide", "tile", "off"]
+Assay = Literal["auto", "he", "ihc"]
+DabIn = Literal["nucleus", "ring"]
+# The optical densities of DAB at which a cell becomes 1+, 2+ and 3+.
+DabThresholds = tuple[float, float, float]
 Model = TypeVar("Model", bound=BaseModel)
 
 
@@ -52,6 +57,9 @@ class Settings(Strict):
     model: str = "compact"
     refine: bool = False
     stain: Stain = "slide"
+    assay: Assay = "auto"
+    dab_thresholds: DabThresholds = (0.2, 0.4, 0.6)
+    dab_in: DabIn = "nucleus"
     mpp: float | None = Field(default=None, ge=MPP_RANGE[0], le=MPP_RANGE[1])
     roi: Path | None = None
     truth: Path | None = None
@@ -71,6 +79,17 @@ class Settings(Strict):
     @classmethod
     def _name_or_file(cls, value: Any) -> Any:
         return str(value) if isinstance(value, Path) else value
+
+    @field_validator("dab_thresholds", mode="before")
+    @classmethod
+    def _three_rising_densities(cls, value: Any) -> Any:
+        try:
+            weak, moderate, strong = map(float, value.split(",") if isinstance(value, str) else value)
+            if 0 < weak < moderate < strong <= MAX_OPTICAL_DENSITY:
+                return weak, moderate, strong
+        except (TypeError, ValueError):
+            pass
+        raise ValueError(f"give three rising optical densities from 0 to {MAX_OPTICAL_DENSITY}, such as 0.2,0.4,0.6")
 
     @field_validator("shard", mode="before")
     @classmethod

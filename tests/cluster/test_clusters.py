@@ -50,8 +50,8 @@ def test_a_scheduler_file_that_is_none(slide, tmp_path):
 
 
 def test_an_unfit_worker_stops_the_run(run, slide, tmp_path, monkeypatch):
-    new_job = runner.new_job
-    monkeypatch.setattr(runner, "new_job", lambda *given: dataclasses.replace(new_job(*given), version="0.0.1"))
+    new = runner.Attempt.of
+    monkeypatch.setattr(runner.Attempt, "of", lambda *given: dataclasses.replace(new(*given), version="0.0.1"))
     with pytest.raises(WorkerError, match=r"not 0\.0\.1"):
         run(slide)
     with pytest.raises(WorkerError, match=r"cannot see .*unmounted"):

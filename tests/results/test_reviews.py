@@ -2,7 +2,8 @@ import pytest
 
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.results import reviews
-from wsiseg.results.summary import Provenance, Summary
+from wsiseg.results.provenance import Provenance
+from wsiseg.results.summary import Summary
 
 
 def summary(nuclei=10, area=30.0, checksum="a", tile_size=1024):

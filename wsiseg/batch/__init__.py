@@ -1,4 +1,4 @@
-"""Finding slides, the cluster, scheduling and resuming.
+"""A run: each slide's stages, and their scheduling.
 
-The command's own process imports nothing that touches pixels: `steps` and what it imports run only in workers.
+The command's own process imports nothing that touches pixels: `steps` and `outputs` run only in workers.
 """

@@ -1,17 +1,19 @@
 """Checking every slide without segmenting it, or writing to the results folder."""
 
 import tempfile
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from wsiseg.batch import course
 from wsiseg.batch import folder as results
-from wsiseg.batch.job import Inspection, Job, Outcome, Task
-from wsiseg.batch.runner import LOG, new_job, shard_of
-from wsiseg.batch.scheduling import Feeder, Flight
+from wsiseg.batch import pipeline
+from wsiseg.batch.attempt import Attempt
+from wsiseg.batch.finding import SURVEYING, Inspect, Inspection
+from wsiseg.batch.runner import LOG, shard_of
+from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
+from wsiseg.batch.stage import Outcome, Stages, run_one
 from wsiseg.cluster.workers import Cluster
 from wsiseg.inputs.discovery import find_slides
 from wsiseg.models.card import find_model
@@ -47,7 +49,7 @@ def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Call
     placed = list(zip(entries, results.choose_folders(output, entries), strict=True))[shard_of(settings)]
     areas = []
 
-    def land(name: str, end: Checked | Outcome) -> None:
+    def on_end(name: str, end: Checked | Outcome) -> None:
         checked = Checked(name, None, error=end.error or "") if isinstance(end, Outcome) else end
         if checked.inspection and not checked.is_done:
             areas.append(checked.inspection.tissue_mm2)
@@ -57,23 +59,24 @@ def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Call
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wsiseg-")))
         here = settings.model_copy(update={"scheduler": None, "cluster": None, "device": "cpu"})
         cluster = Cluster(stack, here, model, [], scratch / LOG, None)
-        jobs = ((new_job(entry, scratch / folder.name, model, here), folder) for entry, folder in placed)
-        flights = (
-            Flight(job, _stages(job, folder, here.overwrite), partial(land, job.entry.name)) for job, folder in jobs
+        attempts = ((Attempt.of(entry, scratch / folder.name, model, here), folder) for entry, folder in placed)
+        slides = (
+            ActiveSlide(attempt, _stages(attempt, folder, here.overwrite), partial(on_end, attempt.entry.name))
+            for attempt, folder in attempts
         )
-        Feeder(cluster, flights, lambda _: None).run()
+        Dispatcher(cluster, slides, lambda _: None).run()
     per_mm2 = model.card.needs.core_seconds_per_mm2 + REFINE_CORE_SECONDS_PER_MM2 * settings.refine
     seconds = START_SECONDS + (sum(areas) * per_mm2 + len(areas) * CORE_SECONDS_PER_SLIDE) / cluster.local_workers
     return Estimate(seconds, sum(areas) * MEGABYTES_PER_MM2 + len(areas) * MEGABYTES_PER_SLIDE, cluster.local_workers)
 
 
-def _stages(job: Job, folder: Path, overwrite: bool) -> Generator[list[Task], list[Any], Checked]:
-    old = course.earlier_results(job, folder, overwrite)
+def _stages(attempt: Attempt, folder: Path, overwrite: bool) -> Stages[Checked]:
+    old = pipeline.earlier_results(attempt, folder, overwrite)
     is_done = False
     if old:
-        provenance, _ = yield from course.identify(job, old)
-        is_done = course.can_reuse(job, folder, old, provenance, overwrite)
-    course.open_work(job)
-    [inspection] = yield [Task("inspect")]
-    inspection.problems.extend(filter(None, [job.entry.truth_problem]))
-    return Checked(job.entry.name, inspection, is_done)
+        provenance, _ = yield from pipeline.identify(attempt, old)
+        is_done = pipeline.can_reuse(attempt, folder, old, provenance, overwrite)
+    pipeline.open_work(attempt)
+    inspection = yield from run_one(SURVEYING, Inspect())
+    inspection.problems.extend(filter(None, [attempt.entry.truth_problem]))
+    return Checked(attempt.entry.name, inspection, is_done)

@@ -18,7 +18,7 @@ SAVE_EVERY_S = 2
 
 
 class Progress(BaseModel):
-    """`share` weighs slides by their size on disk. `active` has the stage of each slide in flight."""
+    """`share` weighs slides by their size on disk. `active` has the stage of each slide under way."""
 
     host: str = socket.gethostname()
     slides: int
@@ -38,7 +38,7 @@ class Observer:
         """Called once for each slide."""
 
 
-class Beacon:
+class ProgressFile:
     """A file with a run's progress."""
 
     def __init__(self, path: Path) -> None:
@@ -52,13 +52,13 @@ class Beacon:
 
 
 @contextmanager
-def beacon(results: Path) -> Iterator[Beacon]:
+def progress_file(results: Path) -> Iterator[ProgressFile]:
     """Its lock tells a live run from one that was killed."""
     path = results / RUNS / f"{uuid.uuid4().hex}.json"
     path.parent.mkdir(exist_ok=True)
     try:
         with FileLock(path.with_suffix(".lock")):
-            yield Beacon(path)
+            yield ProgressFile(path)
     finally:
         path.unlink(missing_ok=True)
         path.with_suffix(".lock").unlink(missing_ok=True)

@@ -1,9 +1,8 @@
-"""A whole run: find the slides, take each through its course, and keep the batch's files current."""
+"""A whole run: find the slides, take each through its stages, and keep the batch's files current."""
 
 import logging
 import os
 import time
-import uuid
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -14,12 +13,12 @@ from distributed import Client
 from filelock import BaseFileLock, FileLock, Timeout
 
 import wsiseg
-from wsiseg.batch import course
 from wsiseg.batch import folder as results
-from wsiseg.batch.job import Job, Outcome
-from wsiseg.batch.progress import Beacon, Observer, Progress, beacon
-from wsiseg.batch.scheduling import Feeder, Flight
-from wsiseg.batch.tasks import process_name
+from wsiseg.batch import pipeline
+from wsiseg.batch.attempt import Attempt, process_name
+from wsiseg.batch.progress import Observer, Progress, ProgressFile, progress_file
+from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
+from wsiseg.batch.stage import Outcome
 from wsiseg.cluster.workers import Cluster
 from wsiseg.errors import WsisegError
 from wsiseg.inputs.discovery import find_slides
@@ -27,7 +26,6 @@ from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import Model, find_model
 from wsiseg.results.ledger import MARKER
 from wsiseg.results.summary import Summary
-from wsiseg.segmentation.method import Method
 from wsiseg.settings import Settings
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
@@ -39,13 +37,6 @@ SHOW_EVERY_S = 0.2
 WORKERS_PER_EXTRA_TILE = 40
 
 log = logging.getLogger("wsiseg")
-
-
-def new_job(entry: Entry, folder: Path, model: Model, settings: Settings) -> Job:
-    return Job(
-        entry, folder, Method.of(model, settings), settings.device, settings.mpp, settings.read_timeout_s,
-        wsiseg.__version__, process_name(), uuid.uuid4().hex,
-    )  # fmt: skip
 
 
 def tiles_per_task(workers: int) -> int:
@@ -89,10 +80,10 @@ def run_batch(
                 settings,
                 cluster,
                 observer,
-                stack.enter_context(beacon(output)),
+                stack.enter_context(progress_file(output)),
             )
             stack.callback(run.unlock)
-            Feeder(cluster, run.flights(), run.tick).run()
+            Dispatcher(cluster, run.slides(), run.tick).run()
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -147,10 +138,10 @@ class Run:
 
     def __init__(
         self, output: Path, placed: list[tuple[Entry, Path]], model: Model, settings: Settings, cluster: Cluster,
-        observer: Observer, beacon: Beacon,
+        observer: Observer, progress_file: ProgressFile,
     ) -> None:  # fmt: skip
         self._output, self._model, self._settings, self._cluster = output, model, settings, cluster
-        self._observer, self._beacon, self._waiting = observer, beacon, deque(placed)
+        self._observer, self._progress_file, self._waiting = observer, progress_file, deque(placed)
         self._locks: dict[Path, BaseFileLock] = {}
         # A slide's cost is reckoned as its size on disk, and a megabyte for being a slide at all.
         self._costs = {folder: sum(status.st_size for status in _statuses(entry)) + 1e6 for entry, folder in placed}
@@ -158,7 +149,7 @@ class Run:
         self._start, self._shown, self._overview_due = time.monotonic(), 0.0, time.monotonic() + 10
         self.summaries: dict[Path, Summary] = {}
 
-    def flights(self) -> Iterator[Flight | None]:
+    def slides(self) -> Iterator[ActiveSlide | None]:
         """A slide that another run holds goes to the back, and is taken up once that run lets go of it."""
         refused = 0
         while self._waiting:
@@ -173,24 +164,24 @@ class Run:
                     yield None
                 continue
             self._locks[folder] = lock
-            job, watch = new_job(entry, folder, self._model, self._settings), Stopwatch()
-            stages = course.stages(
-                job, self._settings.overwrite, watch, lambda: tiles_per_task(self._cluster.workers())
+            attempt, watch = Attempt.of(entry, folder, self._model, self._settings), Stopwatch()
+            stages = pipeline.stages(
+                attempt, self._settings.overwrite, watch, lambda: tiles_per_task(self._cluster.workers())
             )
-            yield Flight(job, stages, partial(self._land, job, watch), watch)
+            yield ActiveSlide(attempt, stages, partial(self._end, attempt, watch), watch)
 
-    def _land(self, job: Job, watch: Stopwatch, end: Summary | Outcome) -> None:
+    def _end(self, attempt: Attempt, watch: Stopwatch, end: Summary | Outcome) -> None:
         if isinstance(end, Outcome):
             if end.traceback:
                 log.info("%s", end.traceback)
-            end = results.blank_summary(job.entry, "failed", end.error or "")
+            end = results.blank_summary(attempt.entry, "failed", end.error or "")
             with suppress(OSError):  # The disk may be what failed.
-                results.record(job.folder, end)
-        self._locks.pop(job.folder).release()
+                results.record(attempt.folder, end)
+        self._locks.pop(attempt.folder).release()
         reused = end.succeeded and "report" not in watch.seconds
-        self._spent += self._costs[job.folder]
-        self._reused += self._costs[job.folder] * (reused or end.status == "failed")
-        self.summaries[job.folder] = end
+        self._spent += self._costs[attempt.folder]
+        self._reused += self._costs[attempt.folder] * (reused or end.status == "failed")
+        self.summaries[attempt.folder] = end
         log.info("%s: %s%s. %s", end.slide, end.status, " earlier" * reused, end.message)
         self._observer.finished(end, reused)
 
@@ -198,16 +189,16 @@ class Run:
         for lock in self._locks.values():
             lock.release()
 
-    def tick(self, flights: list[Flight]) -> None:
+    def tick(self, slides: list[ActiveSlide]) -> None:
         now = time.monotonic()
-        if now - self._shown < SHOW_EVERY_S and flights:
+        if now - self._shown < SHOW_EVERY_S and slides:
             return
         self._shown, spent, active = now, self._spent, {}
-        for flight in flights:
-            step, done = flight.tasks[0].step, len(flight.values) / len(flight.tasks)
-            words, before, share = course.PHASES[step]
-            spent += self._costs[flight.job.folder] * (before + share * done)
-            active[flight.job.entry.name] = f"{words}, {done:.0%}" if len(flight.tasks) > 1 else words
+        for slide in slides:
+            phase, tasks = slide.stage.phase, len(slide.stage.tasks)
+            done = len(slide.values) / tasks
+            spent += self._costs[slide.attempt.folder] * (phase.start + (phase.end - phase.start) * done)
+            active[slide.attempt.entry.name] = f"{phase.name}, {done:.0%}" if tasks > 1 else phase.name
         fresh = spent - self._reused
         left = (now - self._start) * (self._total - spent) / fresh if fresh > 0 and now - self._start > 3 else None
         progress = Progress(
@@ -218,7 +209,7 @@ class Run:
             active=active,
         )
         self._observer.progressed(progress)
-        self._beacon.show(progress)
+        self._progress_file.show(progress)
         if now > self._overview_due:
             with suppress(OSError):
                 results.rebuild_overview(self._output)

@@ -4,14 +4,15 @@ import pickle
 import queue
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from distributed import Client, Future, get_worker
 
-from wsiseg.batch.job import Job, Outcome, Task
-from wsiseg.batch.tasks import failure, run_task
+from wsiseg.batch.attempt import Attempt
+from wsiseg.batch.guard import failure, run_task
+from wsiseg.batch.stage import Outcome, Stage, Stages, Task
 from wsiseg.errors import WorkerError
 from wsiseg.timing import Stopwatch
 
@@ -30,29 +31,29 @@ class Workers(Protocol):
 
 
 @dataclass(eq=False)
-class Flight:
-    """A slide in flight. `land` is given the value of its stages, or the outcome that ended them."""
+class ActiveSlide:
+    """A slide under way. `on_end` is given the value of its stages, or the outcome that ended them."""
 
-    job: Job
-    stages: Generator[list[Task], list[Any], Any]
-    land: Callable[[Any], None]
+    attempt: Attempt
+    stages: Stages[Any]
+    on_end: Callable[[Any], None]
     watch: Stopwatch = field(default_factory=Stopwatch)
-    tasks: list[Task] = field(default_factory=list)
+    stage: Stage = field(init=False)
     values: dict[int, Any] = field(default_factory=dict)
     unsent: deque[int] = field(default_factory=deque)
     losses: dict[int, int] = field(default_factory=dict)
     rank: int = 0
 
 
-class Feeder:
-    """`flights` gives None when no slide can start yet. `on_tick` is shown the slides in flight."""
+class Dispatcher:
+    """`slides` gives None when no slide can start yet. `on_tick` is shown the slides under way."""
 
     def __init__(
-        self, workers: Workers, flights: Iterator[Flight | None], on_tick: Callable[[list[Flight]], None]
+        self, workers: Workers, slides: Iterator[ActiveSlide | None], on_tick: Callable[[list[ActiveSlide]], None]
     ) -> None:
-        self._workers, self._flights, self._on_tick = workers, flights, on_tick
-        self._open: list[Flight] = []
-        self._sent: dict[object, tuple[Flight, int, Future[None]]] = {}
+        self._workers, self._slides, self._on_tick = workers, slides, on_tick
+        self._open: list[ActiveSlide] = []
+        self._sent: dict[object, tuple[ActiveSlide, int, Future[None]]] = {}
         self._finished: queue.SimpleQueue[tuple[object, Outcome | None]] = queue.SimpleQueue()
         self._client: Client | None = None
         self._topic = f"wsiseg-{uuid.uuid4().hex}"
@@ -71,11 +72,11 @@ class Feeder:
                 self._client.unsubscribe_topic(self._topic)
 
     def _fill(self) -> None:
-        for flight in self._open:
-            self._send(flight)
+        for slide in self._open:
+            self._send(slide)
         while not self._exhausted and len(self._open) < MAX_OPEN_SLIDES and (not self._open or self._room()):
             try:
-                new = next(self._flights)
+                new = next(self._slides)
             except StopIteration:
                 self._exhausted = True
                 return
@@ -89,18 +90,18 @@ class Feeder:
     def _room(self) -> int:
         return max(self._workers.window() - len(self._sent), 0)
 
-    def _send(self, flight: Flight) -> None:
-        count = min(len(flight.unsent), self._room()) if flight.unsent else 0
+    def _send(self, slide: ActiveSlide) -> None:
+        count = min(len(slide.unsent), self._room()) if slide.unsent else 0
         if count:
             if self._client is None:
                 self._client = self._workers.client()
                 self._client.subscribe_topic(self._topic, lambda event: self._finished.put(pickle.loads(event[1])))
-            chosen = [flight.unsent.popleft() for _ in range(count)]
-            calls = [_Call(flight.job, flight.tasks[index], self._topic) for index in chosen]
+            chosen = [slide.unsent.popleft() for _ in range(count)]
+            calls = [_Call(slide.attempt, slide.stage.tasks[index], self._topic) for index in chosen]
             keys = [call.key for call in calls]
-            futures = self._client.map(_Call.run, calls, key=keys, priority=-flight.rank, fifo_timeout="0ms")
+            futures = self._client.map(_Call.run, calls, key=keys, priority=-slide.rank, fifo_timeout="0ms")
             for future, index in zip(futures, chosen, strict=True):
-                self._sent[future.key] = flight, index, future
+                self._sent[future.key] = slide, index, future
                 future.add_done_callback(self._notice_loss)
 
     def _notice_loss(self, future: Future[None]) -> None:
@@ -120,51 +121,57 @@ class Feeder:
         for key, outcome in finished:
             if key not in self._sent:
                 continue
-            flight, index, future = self._sent.pop(key)
+            slide, index, future = self._sent.pop(key)
             future.release()
-            if flight not in self._open:
+            if slide not in self._open:
                 continue
             if outcome is None:
-                flight.losses[index] = flight.losses.get(index, 0) + 1
-                if flight.losses[index] < MAX_LOSSES:
-                    flight.unsent.appendleft(index)
+                slide.losses[index] = slide.losses.get(index, 0) + 1
+                if slide.losses[index] < MAX_LOSSES:
+                    slide.unsent.appendleft(index)
                 else:
                     raise WorkerError("The workers keep losing tasks. Look at their logs.")
             elif outcome.is_fatal:
                 raise WorkerError(outcome.error)
             elif outcome.error:
-                self._land(flight, outcome)
+                self._end(slide, outcome)
             else:
-                flight.watch.add(outcome.seconds)
-                flight.values[index] = outcome.value
-                if len(flight.values) == len(flight.tasks):
-                    self._advance(flight, [flight.values[index] for index in range(len(flight.tasks))])
+                slide.watch.add(outcome.seconds)
+                slide.values[index] = outcome.value
+                if len(slide.values) == len(slide.stage.tasks):
+                    self._advance(slide, [slide.values[index] for index in range(len(slide.stage.tasks))])
 
-    def _advance(self, flight: Flight, values: Any) -> None:
+    def _advance(self, slide: ActiveSlide, values: Any) -> None:
         try:
-            while not (tasks := flight.stages.send(values)):
+            while not (stage := slide.stages.send(values)).tasks:
                 values = []
         except StopIteration as end:
-            self._land(flight, end.value)
+            self._end(slide, end.value)
         except Exception as error:
-            self._land(flight, failure(flight.job.entry.name, error))
+            self._end(slide, failure(slide.attempt.entry.name, error))
         else:
-            flight.tasks, flight.values, flight.unsent, flight.losses = tasks, {}, deque(range(len(tasks))), {}
+            slide.stage, slide.unsent = stage, deque(range(len(stage.tasks)))
+            slide.values, slide.losses = {}, {}
 
-    def _land(self, flight: Flight, value: Any) -> None:
-        flight.unsent.clear()
-        self._open.remove(flight)
-        flight.land(value)
+    def _end(self, slide: ActiveSlide, value: Any) -> None:
+        slide.unsent.clear()
+        self._open.remove(slide)
+        slide.on_end(value)
 
 
 class _Call:
-    """Opaque to Dask, which would otherwise walk through every field of the job in search of futures.
+    """Opaque to Dask, which would otherwise walk through every field of the attempt in search of futures.
 
     The outcome goes back as an event. Fetching a result from a worker that has just died would stall the whole run.
     """
 
-    def __init__(self, job: Job, task: Task, topic: str) -> None:
-        self.job, self.task, self.topic, self.key = job, task, topic, f"{task.step}-{uuid.uuid4().hex}"
+    def __init__(self, attempt: Attempt, task: Task[object], topic: str) -> None:
+        self.attempt, self.task, self.topic, self.key = (
+            attempt,
+            task,
+            topic,
+            f"{type(task).__name__}-{uuid.uuid4().hex}",
+        )
 
     def run(self) -> None:
-        get_worker().log_event(self.topic, pickle.dumps((self.key, run_task(self.job, self.task))))
+        get_worker().log_event(self.topic, pickle.dumps((self.key, run_task(self.attempt, self.task))))

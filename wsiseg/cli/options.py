@@ -16,6 +16,9 @@ Stain = Annotated[
     Literal["slide", "tile", "off"] | None,
     Option(help="Fit Macenko normalisation once per slide (the default), per tile, or not at all."),
 ]
+Assay = Annotated[
+    Literal["auto", "he", "ihc"] | None, Option(help="H&E, or IHC with DAB. auto, the default, decides for each slide.")
+]
 Mpp = Annotated[float | None, Option(help="µm per pixel, for files that have no believable pixel size.")]
 Truth = Annotated[
     Path | None,

@@ -20,6 +20,13 @@ def run(
     model: options.Model = None,
     refine: options.Refine = None,
     stain: options.Stain = None,
+    assay: options.Assay = None,
+    dab_thresholds: Annotated[
+        str | None, Option(metavar="A,B,C", help="The DAB densities of 1+, 2+ and 3+. By default, 0.2,0.4,0.6.")
+    ] = None,
+    dab_in: Annotated[
+        Literal["nucleus", "ring"] | None, Option(help="Score DAB in the nucleus (the default), or in a ring round it.")
+    ] = None,
     mpp: options.Mpp = None,
     roi: Annotated[Path | None, Option(metavar="DIR", help="Segment only inside these QuPath annotations.")] = None,
     truth: options.Truth = None,

@@ -24,7 +24,7 @@ def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
     entries: dict[str, Entry] = {}
     for entry in _with_series([entry for path, full in given for entry in _entries(path, full, skipped)]):
         first = entries.setdefault(os.path.realpath(entry.path), entry)
-        if (first.mpp, first.roi, first.truth, first.columns) != (entry.mpp, entry.roi, entry.truth, entry.columns):
+        if replace(entry, name=first.name, path=first.path, others=first.others, problem=first.problem) != first:
             raise UsageError(f"{entry.name}: listed twice with different values. Keep one of them.")
     if not entries:
         raise UsageError(

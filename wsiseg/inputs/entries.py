@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from wsiseg.settings import Assay
 from wsiseg.slides import formats
 
 
@@ -16,6 +17,7 @@ class Entry:
     mpp: float | None = None
     roi: Path | None = None
     truth: Path | None = None
+    assay: Assay | None = None
     columns: dict[str, str] = field(default_factory=dict)
     problem: str | None = None
     truth_problem: str | None = None

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from wsiseg.errors import UsageError
 from wsiseg.inputs.entries import Entry
-from wsiseg.settings import MPP_RANGE
+from wsiseg.settings import MPP_RANGE, Assay
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_BYTES = 64 << 20
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 50
-KNOWN = ("slide", "mpp", "roi", "truth")
+KNOWN = ("slide", "mpp", "roi", "truth", "assay")
+ASSAYS: dict[str, Assay] = {"auto": "auto", "he": "he", "hande": "he", "ihc": "ihc", "dab": "ihc", "hdab": "ihc"}
 # The index of a labelled set may use these names instead.
 LABELLED_SET_NAMES = {"image": "slide", "labels": "truth"}
 BLANKS = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-")
@@ -40,7 +41,7 @@ def read_manifest(path: Path) -> list[Entry]:
         row.pop("", None)
         if not (name := row.pop("slide")):
             raise UsageError(f"{path}, line {line}: the slide cell is empty. Fill it in, or remove the row.")
-        mpp, roi, truth = (None if (cell := row.pop(key, "")).lower() in BLANKS else cell for key in KNOWN[1:])
+        mpp, roi, truth, assay = (None if (cell := row.pop(key, "")).lower() in BLANKS else cell for key in KNOWN[1:])
         entries.append(
             Entry(
                 name.replace("\\", "/"),
@@ -48,6 +49,7 @@ def read_manifest(path: Path) -> list[Entry]:
                 mpp=_pixel_size(mpp, f"{path}, line {line}") if mpp else None,
                 roi=_beside(path, roi) if roi else None,
                 truth=_beside(path, truth) if truth else None,
+                assay=_assay(assay, f"{path}, line {line}") if assay else None,
                 columns=row,
             )
         )
@@ -96,6 +98,12 @@ def _is_header(cells: set[str]) -> bool:
 
 def _beside(manifest: Path, cell: str) -> Path:
     return Path(os.path.abspath(manifest.parent / os.path.expanduser(cell.replace("\\", "/"))))
+
+
+def _assay(cell: str, where: str) -> Assay:
+    if not (assay := ASSAYS.get(re.sub(r"[\W_]", "", cell.lower()))):
+        raise UsageError(f'{where}: assay is "{cell}". Give he, ihc or auto; a marker goes in a column named marker.')
+    return assay
 
 
 def _pixel_size(cell: str, where: str) -> float:

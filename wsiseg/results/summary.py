@@ -1,14 +1,14 @@
 """`summary.json`, the record of one slide, and the names of the files beside it."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
 from wsiseg import files
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Box, Pair
-from wsiseg.settings import Stain
+from wsiseg.results.provenance import Provenance
 from wsiseg.slides.pixel_size import MppSource
 
 FORMAT_VERSION = 1
@@ -27,23 +27,6 @@ OUTPUTS = (MASK, TABLE, GEOJSON, REGIONS, PICTURES, THUMBNAIL, REPORT)
 
 Status = Literal["pending", "done", "empty", "partial", "failed"]
 Figures = dict[str, float | None]
-
-
-class Provenance(BaseModel, frozen=True):
-    """Everything that decides a slide's nuclei."""
-
-    slide_checksum: str
-    model_checksum: str
-    stain: Stain
-    refine: bool
-    tile_size: int
-    mpp: Pair
-    regions_checksum: str | None
-
-    def differences(self, other: Self) -> list[str]:
-        """What differs, in a user's words."""
-        words = ("slide content", "model", "--stain", "--refine", "--tile-size", "pixel size", "regions")
-        return [word for word, (name, value) in zip(words, self, strict=True) if getattr(other, name) != value]
 
 
 class Region(BaseModel):

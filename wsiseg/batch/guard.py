@@ -1,9 +1,8 @@
-"""The one function that Dask runs: a step, guarded against unfit workers, crashes and hangs."""
+"""The one function that Dask runs: a task, guarded against unfit workers, crashes and hangs."""
 
 import errno
 import os
 import re
-import socket
 import traceback
 import uuid
 from collections.abc import Iterator
@@ -13,8 +12,9 @@ from pathlib import Path
 import distributed
 
 from wsiseg import watchdog
+from wsiseg.batch.attempt import Attempt, process_name
 from wsiseg.batch.folder import WORK
-from wsiseg.batch.job import Job, Outcome, Task
+from wsiseg.batch.stage import Outcome, Task
 from wsiseg.cluster.checks import check_worker
 from wsiseg.errors import SlideError, UsageError, WorkerError, WsisegError
 from wsiseg.files import printable
@@ -27,26 +27,24 @@ MAX_CRASHES = 2
 MAX_KILLS = 8
 
 
-def process_name() -> str:
-    return f"{socket.gethostname()}:{os.getpid()}"
+def worker_slot() -> int:
+    """This worker's place among those of its machine, by which it takes a GPU."""
+    return int(re.findall(r"\d+", f"0 {distributed.get_worker().name}")[-1])
 
 
-def run_task(job: Job, task: Task) -> Outcome:
+def run_task(attempt: Attempt, task: Task[object]) -> Outcome:
     watch = Stopwatch()
     try:
-        check_worker(job.version, [job.folder, job.entry.path.parent])
-        from wsiseg.batch import steps
-
+        check_worker(attempt.version, [attempt.folder, attempt.entry.path.parent])
         worker = distributed.get_worker()
-        steps.local.slot = int(re.findall(r"\d+", f"0 {worker.name}")[-1])
-        is_apart = job.driver != process_name()
+        is_apart = attempt.driver != process_name()
         if is_apart:
             tune_process()
-        with _attempt(job, task, may_exit=is_apart and worker.state.nthreads == 1):
-            value = getattr(steps, task.step)(job, watch, *task.arguments)
+        with _evidence(attempt, task, may_exit=is_apart and worker.state.nthreads == 1):
+            value = task.run(attempt, watch)
         return Outcome(value, dict(watch.seconds))
     except Exception as error:
-        return failure(job.entry.name, error)
+        return failure(attempt.entry.name, error)
 
 
 def failure(name: str, error: Exception) -> Outcome:
@@ -65,10 +63,10 @@ def failure(name: str, error: Exception) -> Outcome:
 
 
 @contextmanager
-def _attempt(job: Job, task: Task, may_exit: bool) -> Iterator[None]:
+def _evidence(attempt: Attempt, task: Task[object], may_exit: bool) -> Iterator[None]:
     """Keep a file while a task runs. One that is left behind tells the next worker how its forerunner died."""
-    folder = job.folder / WORK / ATTEMPTS
-    label = f"{task.step}-{uuid.uuid5(uuid.NAMESPACE_OID, repr(task.arguments)).hex[:12]}"
+    folder = attempt.folder / WORK / ATTEMPTS
+    label = f"{type(task).__name__}-{uuid.uuid5(uuid.NAMESPACE_OID, repr(task)).hex[:12]}"
     left = {}
     for entry in os.scandir(folder):
         try:
@@ -76,15 +74,19 @@ def _attempt(job: Job, task: Task, may_exit: bool) -> Iterator[None]:
         except FileNotFoundError:
             continue
     if len(crashes := [text for text in left.values() if text]) >= MAX_CRASHES:
-        how = f"hung for {job.read_timeout_s:g} s" if crashes[0].startswith("Timeout") else "crashed"
-        raise SlideError(f"{job.entry.name}: reading it {how}, twice. Copy it again, or convert it to OME-TIFF.")
+        how = f"hung for {attempt.read_timeout_s:g} s" if crashes[0].startswith("Timeout") else "crashed"
+        raise SlideError(f"{attempt.entry.name}: reading it {how}, twice. Copy it again, or convert it to OME-TIFF.")
     if sum(name.startswith(label) for name in left) >= MAX_KILLS:
         raise SlideError(
-            f"{job.entry.name}: {MAX_KILLS} workers were killed during one step of it. Give them more memory or time."
+            f"{attempt.entry.name}: {MAX_KILLS} workers were killed during one step of it. "
+            "Give them more memory or time."
         )
     path = folder / f"{label}-{uuid.uuid4().hex}"
     try:
-        with path.open("w") as evidence, watchdog.guarding(evidence, job.read_timeout_s) if may_exit else nullcontext():
+        with (
+            path.open("w") as evidence,
+            watchdog.guarding(evidence, attempt.read_timeout_s) if may_exit else nullcontext(),
+        ):
             yield
     finally:
         path.unlink(missing_ok=True)
