@@ -13,8 +13,9 @@ from tests.support import scores, spoil_tile, write_annotations
 from wsiseg import SlideError
 from wsiseg.evaluation.truth import open_truth
 from wsiseg.geometry import Box
-from wsiseg.slides import annotations
-from wsiseg.slides.annotations import inside, read_annotations
+from wsiseg.slides import annotation_files
+from wsiseg.slides.annotation_files import read_annotations
+from wsiseg.slides.annotations import inside
 from wsiseg.slides.arrays import array_slide
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.regions import read_regions
@@ -45,15 +46,15 @@ def test_a_freehand_outline_is_the_same_valid_polygon_in_both_formats(tmp_path, 
     vertices = "".join(f'<Vertex X="{x}" Y="{y}"/>' for x, y in points)
     (tmp_path / "a.xml").write_text(f"<Annotations><Annotation><Region>{vertices}</Region></Annotation></Annotations>")
     write_annotations(tmp_path / "a.geojson", (shapely.Polygon(points), {}))
-    aperio, qupath = (read_annotations(tmp_path / name, SLIDE) for name in ("a.xml", "a.geojson"))
+    aperio, qupath = (list(read_annotations(tmp_path / name, SLIDE)) for name in ("a.xml", "a.geojson"))
     assert aperio == qupath and all(each.polygon.is_valid for each in qupath)
 
 
 def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(annotations, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(annotation_files, "MAX_BYTES", 1 << 20)
     (tmp_path / "a.geojson.gz").write_bytes(gzip.compress(b" " * (2 << 20)))
     with pytest.raises(SlideError, match="limit of 1 MB"):
-        read_annotations(tmp_path / "a.geojson.gz", SLIDE)
+        list(read_annotations(tmp_path / "a.geojson.gz", SLIDE))
 
 
 def test_regions_get_distinct_names_and_lose_what_is_ignored(tmp_path):
@@ -86,7 +87,7 @@ def test_a_binary_mask_is_split_and_a_wrong_size_is_refused(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"tile": (128, 128), "compression": "zlib"}])
 def test_a_large_label_tiff_is_read_in_pieces(tmp_path, monkeypatch, options):
-    monkeypatch.setattr("wsiseg.evaluation.truth.MAX_WHOLE_IMAGE_PX", 1000)
+    monkeypatch.setattr("wsiseg.evaluation.label_images.MAX_WHOLE_IMAGE_PX", 1000)
     labels, box = np.arange(200_000, dtype=np.int32).reshape(400, 500), Box(100, 50, 300, 200)
     tifffile.imwrite(tmp_path / "a.tif", labels, **options)
     assert np.array_equal(open_truth(tmp_path / "a.tif", SLIDE, MPP).read(box), labels[box.within()])

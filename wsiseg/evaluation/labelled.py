@@ -18,9 +18,9 @@ from wsiseg.segmentation.method import Method
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.whole import labels_of, segment_whole, segmenter_for
 from wsiseg.settings import Settings
-from wsiseg.slides import formats
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.pixel_size import pixel_size
+from wsiseg.slides.sidecars import LABEL_SUFFIXES, TRUTH_SUFFIXES, Sidecars
 from wsiseg.slides.slide import Slide
 
 
@@ -48,7 +48,7 @@ def score_mask(item: Labelled, mask: Path) -> dict[str, float]:
     """`mask` is in any form that true nuclei may take."""
     with open_slide(item.image) as slide:
         # Only polygons need the pixel size, to tell nuclei from the regions around them.
-        are_images = all(path.name.lower().endswith(formats.LABEL_SUFFIXES) for path in (item.labels, mask))
+        are_images = all(path.name.lower().endswith(LABEL_SUFFIXES) for path in (item.labels, mask))
         mpp = (1.0, 1.0) if are_images else pixel_size(slide.name, slide.mpp, item.fallback_mpp, item.mpp)[0]
         saved = open_truth(mask, slide, mpp)
         return _scores(item, slide, mpp, lambda _: lambda box: saved.read(box).clip(0))
@@ -73,7 +73,7 @@ def _mask_finder(masks: Path) -> Callable[[Labelled], Path]:
     if not masks.is_dir():
         raise UsageError(f"--masks {masks}: not a folder. Give a results folder, or one with a mask for each image.")
     if not (masks / MARKER).exists():
-        sidecars = formats.Sidecars(masks, formats.LABEL_SUFFIXES + formats.ANNOTATION_SUFFIXES)
+        sidecars = Sidecars(masks, TRUTH_SUFFIXES)
         return lambda item: sidecars.find(item.name)
     stores = {Path(s.path).resolve(): masks / name / MASK for name, s in read_batch(masks).items() if s.has_results}
 

@@ -1,131 +1,146 @@
-"""True nuclei, from a label image or from polygons, as label images of any box."""
+"""True nuclei from any kind of file: classed points always, label images where there are outlines."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
 import shapely
-import tifffile
-from numpy.typing import NDArray
 
 from wsiseg.errors import SlideError
+from wsiseg.evaluation.drawn import Drawn
+from wsiseg.evaluation.label_images import Labels, open_labels
+from wsiseg.evaluation.points import Centres, Points, read_classes, read_points
 from wsiseg.geometry import Box, Pair
-from wsiseg.slides import formats
-from wsiseg.slides.annotations import Annotation, inside, read_annotations
+from wsiseg.slides.annotation_files import read_annotations
+from wsiseg.slides.annotations import inside, is_ignored
+from wsiseg.slides.sidecars import LABEL_SUFFIXES, POINT_SUFFIXES
 from wsiseg.slides.slide import Slide
-from wsiseg.slides.tiff import in_place
 
-Labels = NDArray[np.int32]
+__all__ = ["UNLABELLED", "Labels", "Truth", "open_truth"]
 
 UNLABELLED = -1
-# An annotation larger than any nucleus, or of one of these classes, marks the area that was labelled.
-MAX_NUCLEUS_UM2 = 2500
-REGION_CLASSES = ("region", "roi")
-MAX_WHOLE_IMAGE_PX = 1 << 28
+PIECE_PX = 2048
+# The class of every nucleus from a model without types.
+NO_CLASS = "nucleus"
 
 
 @dataclass(frozen=True)
 class Truth:
-    """`read` gives 0 for background and `UNLABELLED` outside the marked regions, whose boxes are `areas`."""
+    """`labelled` is the area in which every nucleus is taken to be marked; the whole slide unless `is_marked`.
 
-    areas: list[Box]
-    read: Callable[[Box], Labels]
+    `outlines` reads a label image, and is None for points. `notes` say what in the file was left out.
+    """
 
+    labelled: shapely.Geometry
+    outlines: Callable[[Box], Labels] | None
+    all_points: Callable[[], Points]
+    is_marked: bool = False
+    notes: list[str] = field(default_factory=list)
 
-def open_truth(path: Path, slide: Slide, mpp: Pair) -> Truth:
-    if not path.name.lower().endswith(formats.LABEL_SUFFIXES):
-        return _from_polygons(path, read_annotations(path, slide), slide, mpp)
-    with _decoding(path):
-        array = _label_array(path)
-    if array.shape != slide.canvas.shape:
-        raise SlideError(
-            f"{path.name}: the labels' shape is {array.shape}, but {slide.name} is {slide.canvas.shape}. "
-            "Save them at the image's full size, with one channel and one number per nucleus."
-        )
+    @property
+    def has_outlines(self) -> bool:
+        return self.outlines is not None
 
-    def read(box: Box) -> Labels:
-        with _decoding(path):
-            return np.asarray(array[box.within()]).astype(np.int32)
+    @property
+    def areas(self) -> list[Box]:
+        """A box around each part of the labelled area."""
+        return [Box(*part.bounds).scale(1, 1) for part in shapely.get_parts(self.labelled) if part.area]
 
-    return Truth([slide.canvas], read)
+    @cached_property
+    def points(self) -> Points:
+        """The nuclei whose centres are in the labelled area. With outlines, their ids are the labels of `read`."""
+        points = self.in_labelled_area(self.all_points())
+        unclassed = {name for name in set(points.classes) if name.casefold() == NO_CLASS}
+        points.classes[np.isin(points.classes, list(unclassed))] = ""
+        return points
 
+    def in_labelled_area(self, points: Points) -> Points:
+        shapely.prepare(self.labelled)
+        return points[shapely.intersects_xy(self.labelled, points.xy)]
 
-@contextmanager
-def _decoding(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, LookupError, RuntimeError, cv2.error) as error:
-        raise SlideError(f"{path.name}: cannot be read as a label image ({error}). Save it as PNG or TIFF.") from error
-
-
-def _label_array(path: Path) -> Any:
-    if path.is_dir():
-        import zarr
-
-        return zarr.open_array(path / "0", mode="r")
-    if path.suffix.lower() == ".png":
-        from PIL import Image
-
-        with Image.open(path) as image:
-            array = np.asarray(image)
-    else:
-        with tifffile.TiffFile(path) as tiff:
-            series = tiff.series[0]
-            if series.size > MAX_WHOLE_IMAGE_PX // 16:
-                return _large_tiff(in_place(series, fill=0))
-            array = series.asarray()
-    if array.ndim == 3 and array.shape[2] in (3, 4) and (array[..., 1:3] == array[..., :1]).all():
-        array = array[..., 0]
-    return _split_binary(array) if array.ndim == 2 else array
-
-
-def _large_tiff(array: Any) -> Any:
-    """Read in place, unless its type says that it is a binary mask, whose pieces have to be numbered as a whole."""
-    if array.dtype.itemsize > 1 or len(array.shape) != 2:
-        return array
-    if np.prod(array.shape) > MAX_WHOLE_IMAGE_PX:
-        raise ValueError("an 8-bit mask this large cannot be numbered; use 16 or 32 bits, one number per nucleus")
-    return _split_binary(np.asarray(array[:, :]))
-
-
-def _split_binary(array: NDArray[Any]) -> NDArray[Any]:
-    """In a mask with one foreground value, each connected piece is a nucleus."""
-    if ((array != 0) & (array != array.max())).any():
-        return array
-    return np.asarray(cv2.connectedComponents((array != 0).view(np.uint8), connectivity=8, ltype=cv2.CV_32S)[1])
-
-
-def _from_polygons(path: Path, annotations: list[Annotation], slide: Slide, mpp: Pair) -> Truth:
-    regions: list[shapely.Geometry] = []
-    nuclei: list[shapely.Geometry] = []
-    for annotation in annotations:
-        is_large = annotation.polygon.area * mpp[0] * mpp[1] > MAX_NUCLEUS_UM2
-        is_region = not annotation.is_detection and (is_large or annotation.kind.lower().rstrip("*") in REGION_CLASSES)
-        (regions if is_region else nuclei).append(annotation.polygon)
-    nuclei.sort(key=lambda polygon: -polygon.area)  # Where two overlap, the smaller is painted last and wins.
-    tree = shapely.STRtree(nuclei)
-    if not len(tree.query(shapely.box(*slide.canvas))):
-        raise SlideError(
-            f"{path.name}: holds no nucleus that lies on {slide.name}. Check that it belongs to this slide."
-        )
-    marked = shapely.union_all(regions) if regions else None
-
-    def box_of(polygon: shapely.Geometry) -> Box:
-        return Box(*polygon.bounds).scale(1, 1) & slide.canvas
-
-    def read(box: Box) -> Labels:
-        labels = np.zeros(box.shape, np.int32)
-        for index in np.sort(tree.query(shapely.box(*box))):
-            if not (part := box_of(nuclei[index]) & box).empty:
-                labels[part.within(box)][inside(nuclei[index], part)] = index + 1
-                shapely.destroy_prepared(nuclei[index])
-        if marked is not None:
-            labels[~inside(marked, box)] = UNLABELLED
+    def read(self, box: Box) -> Labels:
+        """0 for background, and everywhere for points; `UNLABELLED` outside the labelled area."""
+        labels = self.outlines(box) if self.outlines else np.zeros(box.shape, np.int32)
+        shapely.prepare(self.labelled)
+        if not self.labelled.covers(shapely.box(*box)):
+            labels[~inside(self.labelled, box)] = UNLABELLED
         return labels
 
-    areas = [slide.canvas] if marked is None else [box_of(part) for part in shapely.get_parts(marked)]
-    return Truth([area for area in areas if not area.empty], read)
+    def within(self, area: shapely.Geometry) -> "Truth":
+        return replace(self, labelled=self.labelled & area)
+
+
+def pieces_of(areas: Iterable[Box]) -> list[Box]:
+    """Boxes that cover the areas, never overlap, and are small enough to read."""
+    pieces: dict[Box, Box] = {}
+    for area in areas:
+        for cell in area.cells(PIECE_PX):
+            pieces[cell] = (cell & area) | pieces.get(cell, cell & area)
+    return list(pieces.values())
+
+
+def open_truth(path: Path, slide: Slide, mpp: Pair, classes: Path | None = None) -> Truth:
+    """`classes` is a table of the class of each number in a label image."""
+    if path.name.lower().endswith(LABEL_SUFFIXES):
+        return _from_label_image(path, slide, classes)
+    if classes:
+        raise SlideError(f"{classes.name}: a table of classes goes with a label image, but {path.name} is none.")
+    if path.suffix.lower() in POINT_SUFFIXES:
+        return _from_table(path, slide, mpp)
+    return _from_annotations(path, slide, mpp)
+
+
+def _from_label_image(path: Path, slide: Slide, table: Path | None) -> Truth:
+    read, classes = open_labels(path, slide), read_classes(table) if table else {}
+
+    def points() -> Points:
+        centres = Centres()
+        for box in pieces_of([slide.canvas]):
+            centres.add(read(box), box)
+        found = centres.points()
+        if table and len(found) and classes.keys().isdisjoint(found.ids.tolist()):
+            raise SlideError(f"{table.name}: none of its ids is in {path.name}. Check that they belong together.")
+        return Points.of(found.xy, [classes.get(label, "") for label in found.ids.tolist()], found.ids)
+
+    return Truth(shapely.box(*slide.canvas), read, points)
+
+
+def _from_table(path: Path, slide: Slide, mpp: Pair) -> Truth:
+    """A table with no rows says that the image has no nuclei."""
+    bounds, canvas = slide.bounds or slide.canvas, shapely.box(*slide.canvas)
+    points = read_points(path, mpp, (bounds.left, bounds.top))
+    off_slide = int((~shapely.intersects_xy(canvas, points.xy)).sum())
+    if off_slide > len(points) / 4:
+        height, width = slide.canvas.shape
+        raise SlideError(
+            f"{path.name}: {off_slide:,} of its {len(points):,} points lie off {slide.name} ({width} x {height} px). "
+            "Check that it belongs to this image, and that x and y are in its full-resolution pixels."
+        )
+    ignored = np.isin(points.classes, list(filter(is_ignored, set(points.classes))))
+    left_out = Counter({"points off the image": off_slide, "points of an ignored class": int(ignored.sum())})
+    return Truth(canvas, None, lambda: points[~ignored], notes=_notes(path, left_out))
+
+
+def _from_annotations(path: Path, slide: Slide, mpp: Pair) -> Truth:
+    drawn = Drawn(read_annotations(path, slide), mpp)
+    points, has_outlines = drawn.nuclei()
+    labelled = shapely.box(*slide.canvas)
+    if drawn.marked is not None:
+        labelled &= drawn.marked
+    if drawn.ignored is not None:
+        labelled -= drawn.ignored
+    outlines, notes = drawn.outlines.paint if has_outlines else None, _notes(path, drawn.left_out)
+    truth = Truth(labelled, outlines, lambda: points, drawn.marked is not None, notes)
+    if not len(truth.points):
+        place = f"in the labelled area of {slide.name}" if len(points.within(slide.canvas)) else f"on {slide.name}"
+        remedy = "Check that it belongs to this slide, and that nuclei were exported."
+        raise SlideError(" ".join([f"{path.name}: holds no nucleus that lies {place}.", *notes, remedy]))
+    return truth
+
+
+def _notes(path: Path, left_out: Counter[str]) -> list[str]:
+    counts = ", ".join(f"{what} ({count:,})" for what, count in left_out.items() if count)
+    return [f"Left out of {path.name}: {counts}."] if counts else []

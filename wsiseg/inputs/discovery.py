@@ -13,6 +13,7 @@ from wsiseg.inputs.entries import Entry
 from wsiseg.results.ledger import MARKER
 from wsiseg.settings import Settings
 from wsiseg.slides import formats
+from wsiseg.slides.sidecars import REGION_SUFFIXES, TRUTH_SUFFIXES, Sidecars
 
 
 def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
@@ -32,11 +33,9 @@ def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
         )
     found = sorted(entries.values(), key=lambda entry: (entry.name, entry.path))
     if settings.roi:
-        found = list(_with_sidecars(found, "roi", settings.roi, formats.ANNOTATION_SUFFIXES))
+        found = list(_with_sidecars(found, "roi", settings.roi, REGION_SUFFIXES))
     if settings.truth:
-        found = list(
-            _with_sidecars(found, "truth", settings.truth, formats.ANNOTATION_SUFFIXES + formats.LABEL_SUFFIXES)
-        )
+        found = list(_with_sidecars(found, "truth", settings.truth, TRUTH_SUFFIXES))
     return [replace(entry, name=printable(entry.name)) for entry in found]
 
 
@@ -100,7 +99,7 @@ def _with_series(entries: list[Entry]) -> Iterator[Entry]:
 def _with_sidecars(entries: list[Entry], option: str, folder: Path, suffixes: tuple[str, ...]) -> Iterator[Entry]:
     if not folder.is_dir():
         raise UsageError(f"--{option} {folder}: not a folder. Give the folder that has one file for each slide.")
-    sidecars = formats.Sidecars(Path(os.path.abspath(folder)), suffixes)
+    sidecars = Sidecars(Path(os.path.abspath(folder)), suffixes)
     namesakes = Counter(entry.path.name.casefold() for entry in entries)
     found: dict[Path, Path | SlideError] = {}
     for entry in entries:

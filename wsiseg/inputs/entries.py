@@ -17,6 +17,7 @@ class Entry:
     mpp: float | None = None
     roi: Path | None = None
     truth: Path | None = None
+    classes: Path | None = None
     assay: Assay | None = None
     columns: dict[str, str] = field(default_factory=dict)
     problem: str | None = None

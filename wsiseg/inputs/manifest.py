@@ -1,99 +1,60 @@
-"""CSV manifests, as spreadsheets and people save them."""
+"""CSV manifests: one row for each slide."""
 
-import csv
-import io
 import os
 import re
 from pathlib import Path
 
 from wsiseg.errors import UsageError
 from wsiseg.inputs.entries import Entry
+from wsiseg.inputs.tables import BLANKS, open_table
 from wsiseg.settings import MPP_RANGE, Assay
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 MAX_BYTES = 64 << 20
-DELIMITERS = ",;\t|"
-MAX_TITLE_ROWS = 50
-KNOWN = ("slide", "mpp", "roi", "truth", "assay")
-ASSAYS: dict[str, Assay] = {"auto": "auto", "he": "he", "hande": "he", "ihc": "ihc", "dab": "ihc", "hdab": "ihc"}
+KNOWN = {name: name for name in ("slide", "mpp", "roi", "truth", "assay")}
 # The index of a labelled set may use these names instead.
-LABELLED_SET_NAMES = {"image": "slide", "labels": "truth"}
-BLANKS = ("", "na", "n/a", "#n/a", "nan", "none", "null", "-")
+LABELLED_SET_NAMES = {"image": "slide", "labels": "truth", "points": "points"}
+ASSAYS: dict[str, Assay] = {"auto": "auto", "he": "he", "hande": "he", "ihc": "ihc", "dab": "ihc", "hdab": "ihc"}
 
 
 def read_manifest(path: Path) -> list[Entry]:
     """One entry for each row. Relative paths start at the manifest's folder."""
-    delimiter, header, rows = _table(path, _text(path))
-    aliases = {} if "slide" in map(str.lower, header) else LABELLED_SET_NAMES
-    keys = [key if (key := aliases.get(name.lower(), name.lower())) in KNOWN else name for name in header]
-    if repeated := sorted({key for key in keys if key and keys.count(key) > 1}):
-        raise UsageError(f'{path}: the column "{repeated[0]}" appears twice. Rename or remove one.')
-    entries = []
-    for line, cells in rows:
-        if [cell.lower() for cell in cells] == [name.lower() for name in header]:
-            continue
-        if any(cells[len(keys) :]):
-            raise UsageError(
-                f"{path}, line {line}: more cells than the header has. "
-                f"Put quotes around a cell that holds {delimiter!r}."
-            )
-        row = dict(zip(keys, cells + [""] * len(keys), strict=False))
-        row.pop("", None)
-        if not (name := row.pop("slide")):
-            raise UsageError(f"{path}, line {line}: the slide cell is empty. Fill it in, or remove the row.")
-        mpp, roi, truth, assay = (None if (cell := row.pop(key, "")).lower() in BLANKS else cell for key in KNOWN[1:])
-        entries.append(
-            Entry(
-                name.replace("\\", "/"),
-                _beside(path, name),
-                mpp=_pixel_size(mpp, f"{path}, line {line}") if mpp else None,
-                roi=_beside(path, roi) if roi else None,
-                truth=_beside(path, truth) if truth else None,
-                assay=_assay(assay, f"{path}, line {line}") if assay else None,
-                columns=row,
-            )
-        )
-    return entries
+    no_header = 'no column is named "slide". Put that word above the column of slide paths.'
+    with open_table(path, _is_header, no_header, MAX_BYTES) as table:
+        known = _known_names({name.lower() for name in table.header})
+        keys = [known.get(name.lower(), name) for name in table.header]
+        if repeated := sorted({key for key in keys if key and keys.count(key) > 1}):
+            raise UsageError(f'{path}: the column "{repeated[0]}" appears twice. Rename or remove one.')
+        rows = [(line, dict(zip(keys, cells, strict=True))) for line, cells in table.rows]
+    return [_entry(path, f"{path}, line {line}", row, set(known.values())) for line, row in rows]
 
 
-def _text(path: Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise UsageError(f"{path}: over the limit of {MAX_BYTES >> 20} MB for a manifest. Split it.")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}. Check the path and its permissions.") from error
-    except UnicodeDecodeError:
-        text = "\0"
-    if "\0" in text:
-        raise UsageError(f'{path}: not UTF-8 text. In Excel, choose Save As and "CSV UTF-8".')
-    return text
+def _is_header(names: set[str]) -> bool:
+    return "slide" in names or ("image" in names and not names.isdisjoint(("labels", "points")))
 
 
-def _table(path: Path, text: str) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
-    """(delimiter, header, the rows below it with their line numbers). The header is the first row with `slide`."""
-    lines = io.StringIO(text).readlines()
-    for start, line in enumerate(lines[:MAX_TITLE_ROWS]):
-        try:
-            splits = {each: next(csv.reader([line], delimiter=each, skipinitialspace=True)) for each in DELIMITERS}
-            fitting = [each for each, cells in splits.items() if _is_header({cell.strip().lower() for cell in cells})]
-            if not fitting:
-                continue
-            delimiter = max(fitting, key=lambda each: len(splits[each]))
-            reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
-            rows = [(start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error as error:
-            raise UsageError(
-                f"{path}: cannot be read as CSV ({error}). Look for a quote that is not closed."
-            ) from error
-        if '"' in (text := "".join(lines[start:])) and text.count('"') % 2 and "\n" in "".join(rows[-1][1]):
-            raise UsageError(f"{path}: a quote is not closed, so rows run together. Close or remove it.")
-        return delimiter, rows[0][1], [(number, cells) for number, cells in rows[1:] if any(cells)]
-    raise UsageError(f'{path}: no column is named "slide". Put that word above the column of slide paths.')
+def _known_names(names: set[str]) -> dict[str, str]:
+    """What each of our column names means. `classes` is ours only beside true nuclei."""
+    known = KNOWN if "slide" in names else KNOWN | LABELLED_SET_NAMES
+    has_truth = any(known.get(name) == "truth" for name in names)
+    return known | {"classes": "classes"} if has_truth else known
 
 
-def _is_header(cells: set[str]) -> bool:
-    return "slide" in cells or cells >= LABELLED_SET_NAMES.keys()
+def _entry(manifest: Path, where: str, row: dict[str, str], known: set[str]) -> Entry:
+    if not (name := row["slide"]):
+        raise UsageError(f"{where}: the slide cell is empty. Fill it in, or remove the row.")
+    given = {key: cell for key, cell in row.items() if key in known and cell.lower() not in BLANKS}
+    paths = {key: _beside(manifest, given[key]) for key in ("roi", "truth", "points", "classes") if key in given}
+    return Entry(
+        name.replace("\\", "/"),
+        _beside(manifest, name),
+        mpp=_pixel_size(given["mpp"], where) if "mpp" in given else None,
+        roi=paths.get("roi"),
+        truth=paths.get("truth") or paths.get("points"),
+        classes=paths.get("classes"),
+        assay=_assay(given["assay"], where) if "assay" in given else None,
+        columns={key: cell for key, cell in row.items() if key and key not in known},
+    )
 
 
 def _beside(manifest: Path, cell: str) -> Path:
