@@ -34,7 +34,3 @@ def test_a_flat_image_gives_a_finite_matrix(value):
 def test_stroma_is_not_turned_into_haematoxylin():
     rgb = stained(E + 0.03 * H, E, (0.8, 0.8))[None]
     assert (stain.normalised_density(rgb, stain.fit_macenko(rgb).matrix) @ stain.UNMIX[0]).max() < 0.35
-
-
-def test_ihc_has_no_eosin():
-    assert stain.has_eosin(stained(H, E)) and not stain.has_eosin(stained(H, np.array(stain.DAB)))

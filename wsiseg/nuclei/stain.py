@@ -122,11 +122,3 @@ def normalised_density(rgb: NDArray[np.uint8], matrix: NDArray[np.float32]) -> N
 def to_rgb(density: NDArray[np.floating]) -> NDArray[np.uint8]:
     """The inverse of `optical_density`."""
     return np.asarray(np.rint(BACKGROUND * np.exp(-density)).clip(0, 255), np.uint8)
-
-
-def has_eosin(rgb: NDArray[np.uint8]) -> bool:
-    """Whether (n, 3) pixels look like H&E. Eosin absorbs green above all; a counterstain and DAB do not."""
-    red, green, blue = optical_density(rgb).T
-    stained = green > DENSITY_CUT
-    pink = (green - np.maximum(red, blue))[stained] > 0.12 * green[stained]
-    return bool(stained.sum() < MIN_PIXELS or pink.mean() > 0.3)

@@ -10,12 +10,16 @@ from pydantic import BaseModel
 
 from wsiseg.geometry import Box, Pair
 from wsiseg.models.architectures import STRIDE
+from wsiseg.nuclei.assay import Assay
+from wsiseg.nuclei.glass import Glass
 from wsiseg.nuclei.kfcm import Clusters
-from wsiseg.nuclei.stain import StainFit
+from wsiseg.nuclei.stain import StainFit, fit_macenko
+from wsiseg.segmentation.appearance import black_canvas, read_balanced, stain_matrix
 from wsiseg.segmentation.method import Method
 from wsiseg.slides.annotations import Annotation
 from wsiseg.slides.pixel_size import MppSource
-from wsiseg.slides.slide import Rgb
+from wsiseg.slides.slide import Rgb, Slide, View
+from wsiseg.slides.tissue import Mask
 
 
 class Plan(BaseModel, frozen=True):
@@ -34,7 +38,8 @@ class Plan(BaseModel, frozen=True):
     thumbnail_scale: Pair
     tissue_mm2: float
     pen_mm2: float
-    is_he: bool
+    glass: Glass
+    assay: Assay
     stain: StainFit
     blurred_share: float
     met_unreadable: bool
@@ -42,8 +47,21 @@ class Plan(BaseModel, frozen=True):
     tiles: list[Box]
 
     @property
+    def is_he(self) -> bool:
+        return self.assay == "he"
+
+    @property
     def normalises(self) -> bool:
         return self.is_he and self.method.stain != "off"
+
+    def stain_matrix(self, rgb: Rgb) -> NDArray[np.float32]:
+        """The (3, 3) normalisation of a balanced window's optical density."""
+        fit = self.stain
+        if self.normalises and self.method.stain == "tile":
+            step = max(min(rgb.shape[:2]) // 400, 1)
+            own = fit_macenko(np.ascontiguousarray(rgb[::step, ::step]))
+            fit = own if own.fitted else fit  # A tile of glass or of one stain takes the slide's fit.
+        return stain_matrix(self.assay, fit, self.method.stain != "off")
 
     def window(self, core: Box) -> Box:
         """What is read for a core. Past the slide's edge lies one stride of glass, whatever the tile size."""
@@ -79,6 +97,15 @@ class Survey:
     thumbnail: Rgb
     cover: NDArray[np.uint8]
     regions: list[Annotation]
+
+    def read(self, slide: Slide, box: Box, unreadable: list[Box] | None = None, scale: Pair | None = None) -> Rgb:
+        """A box of the model's view, or of a view at `scale`, balanced so that glass is `stain.BACKGROUND`."""
+        view = View(slide, scale or self.plan.scale)
+        return read_balanced(view, box, self.plan.glass, self._black_canvas, self.plan.thumbnail_scale, unreadable)
+
+    @cached_property
+    def _black_canvas(self) -> Mask | None:
+        return black_canvas(self.thumbnail, self.plan.thumbnail_scale[0] * self.plan.mpp[0])
 
     def near(self, areas: list[Box]) -> "Survey":
         """With only the tiles that reach into some level-0 boxes."""

@@ -1,6 +1,7 @@
 """What every reader gives: a pyramid of RGB levels, and a view of it at any scale."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ Rgb = NDArray[np.uint8]
 # A level this close to the wanted scale is read as it is. The networks are trained on far larger changes.
 SCALE_TOLERANCE = 0.05
 PIECE_PX = 4096
+WHITE = (255, 255, 255)
 
 
 @dataclass(frozen=True)
@@ -72,16 +74,18 @@ class View:
         self._stretch = None if exact else (scale[0] / blocks[0], scale[1] / blocks[1])
         self.canvas = slide.canvas.scale(1 / self.scale[0], 1 / self.scale[1])
 
-    def read(self, box: Box, unreadable: list[Box] | None = None) -> Rgb:
-        """(H, W, 3) pixels, white outside the slide.
+    def read(self, box: Box, unreadable: list[Box] | None = None, blank: tuple[int, int, int] = WHITE) -> Rgb:
+        """(H, W, 3) pixels, `blank` outside the slide.
 
-        What cannot be decoded raises, unless `unreadable` is given: then it is white, and its boxes are added there.
+        What cannot be decoded raises, unless `unreadable` is given: then it is blank, and its boxes are added there.
         """
         inside = box & self.canvas
         side = max(PIECE_PX // self._block, 1)
-        if inside == box and max(box.shape) <= side and unreadable is None:
-            return self._piece(box)
-        rgb = np.full((*box.shape, 3), 255, np.uint8)
+        if inside == box and max(box.shape) <= side:
+            with suppress(UnreadableRegionError):  # It is then read in parts.
+                return self._piece(box)
+        rgb = np.empty((*box.shape, 3), np.uint8)
+        rgb[:] = np.full((box.shape[1], 3), blank, np.uint8)  # A whole row broadcasts far faster than a pixel.
         waiting = [inside] if max(inside.shape) <= side else [cell & inside for cell in inside.cells(side)]
         while waiting:
             piece = waiting.pop()

@@ -1,9 +1,13 @@
-"""Finding tissue and pen marks on a thumbnail."""
+"""Finding tissue, pen marks and unscanned canvas on a thumbnail."""
+
+import math
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from wsiseg.nuclei.assay import Assay
+from wsiseg.nuclei.stain import BACKGROUND
 from wsiseg.slides.slide import Rgb
 
 Mask = NDArray[np.bool_]
@@ -16,20 +20,27 @@ NOISE_UM = 4
 GAP_UM = 40
 MAX_HOLE_UM2 = 40_000  # Fat cells and small lumens are part of the tissue.
 MIN_PEN_WIDTH_UM = 80
+PEN_SURROUND_UM = 100
+# No stain lets as little light through as this over so wide an area.
+CANVAS_BLACK = 6
+MIN_CANVAS_UM = 64
 
 
-def thumbnail_mpp(longest_side_um: float) -> float:
+def thumbnail_mpp(width_um: float, height_um: float) -> float:
     """Fine enough for a field's detail and a slide's small fragments, and never over 4,096 px on a side."""
-    return max(min(longest_side_um / 1024, 8), longest_side_um / 4096, 1)
+    return max(min(math.sqrt(width_um * height_um) / 1024, 8), max(width_um, height_um) / 4096, 1)
 
 
-def _extremes(rgb: NDArray[np.integer]) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+def _extremes(rgb: Rgb) -> tuple[NDArray[np.int16], NDArray[np.int16]]:
     """The (darkest, brightest) channel of each pixel."""
-    red, green, blue = (rgb[..., channel].astype(np.int16) for channel in range(3))
-    return np.minimum(np.minimum(red, green), blue), np.maximum(np.maximum(red, green), blue)
+    red, green, blue = cv2.split(rgb)
+    darkest, brightest = (each(each(red, green), blue).astype(np.int16) for each in (np.minimum, np.maximum))
+    return darkest, brightest
 
 
 def _morph(mask: Mask, operation: int, width_px: float) -> Mask:
+    if not mask.any():
+        return mask
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (int(width_px) | 1,) * 2)
     return np.asarray(cv2.morphologyEx(mask.view(np.uint8), operation, disc), bool)
 
@@ -38,51 +49,93 @@ def is_dark_field(rgb: Rgb) -> bool:
     """Whether the image is light on black, as fluorescence is. Black around a brightfield scan does not count."""
     darkest, brightest = _extremes(rgb[::2, ::2])
     black, seen = brightest < 45, darkest < 255
-    return bool(black.sum() > 0.3 * seen.sum() and ((darkest > 110) & seen).sum() <= 0.2 * (~black & seen).sum())
+    lit = darkest[seen & ~black]
+    is_brightfield = len(lit) > 0 and ((lit > 110).mean() > 0.2 or (lit > 60).mean() > 0.6)
+    if black.sum() <= 0.3 * seen.sum() or is_brightfield:
+        return False
+    # A dark field's background is very black, or even. Dense tissue under a dim lamp is neither.
+    low, high = np.percentile(brightest[seen], [5, 30])
+    return bool(high < 30 or high - low < 8)
 
 
-def glass_colour(rgb: Rgb) -> NDArray[np.int16]:
-    """The colour of the brightest scanned pixels if they look like glass, else a neutral grey."""
-    sample = rgb[::2, ::2].reshape(-1, 3)
-    sample = sample[_extremes(sample)[0] < 253]
-    if len(sample):
-        darkest = _extremes(sample)[0]
-        colour = np.median(sample[darkest >= np.percentile(darkest, 95) - 3], axis=0).astype(np.int16)
-        # Glass is bright, hardly coloured and even. Pale tissue that fills the frame is not even.
-        distance = _extremes(np.abs(sample - colour))[1]
-        is_even = (distance <= 2).sum() > 0.4 * (distance <= 10).sum()
-        if colour.min() > 190 and np.ptp(colour) < 20 and is_even:
-            return np.asarray(colour)
-    return np.full(3, 235, np.int16)
+def find_black_canvas(rgb: Rgb, mpp: float) -> Mask:
+    """The pure black that converters leave where nothing was scanned: from a corner, and broad or a whole side long."""
+    canvas = np.zeros(rgb.shape[:2], bool)
+    corners = [0, 0, -1, -1], [0, -1, 0, -1]
+    if rgb[corners].max(1).min() > CANVAS_BLACK:
+        return canvas
+    black = cv2.inRange(rgb, np.zeros(3), np.full(3, CANVAS_BLACK))
+    _, pieces = cv2.connectedComponents(black)
+    broad = cv2.erode(black, np.ones((math.ceil(MIN_CANVAS_UM / mpp),) * 2, np.uint8), borderValue=0) > 0
+    for piece in set(pieces[corners].tolist()) - {0}:
+        area = pieces == piece
+        if (area & broad).any() or area[[0, -1]].all(1).any() or area[:, [0, -1]].all(0).any():
+            canvas |= area
+    return canvas
 
 
-def find_pen(rgb: Rgb, mpp: float) -> Mask:
-    """Broad strokes of green, blue, black or red, in colours that neither stain nor DAB takes."""
-    red, green, blue = (rgb[..., channel].astype(np.int16) for channel in range(3))
+def find_pen(rgb: Rgb, mpp: float, assay: Assay) -> Mask:
+    """Broad strokes of green, blue, black or red on balanced glass, in colours that the assay's stains do not take."""
+    red, green, blue = (channel.astype(np.int16) for channel in cv2.split(rgb))
     darkest, brightest = _extremes(rgb)
-    ink = (
-        (green > red + 20) & (green > blue - 25)
-        | (blue > red + 70) & (green > red + 10)
-        | (brightest < 90) & (brightest - darkest < 22) & (green + 8 > np.minimum(red, blue))
-        | (red > 160) & (red > green + 75) & (10 * (blue - green) < 3 * (red - green))
-    )  # fmt: skip
-    strokes = _morph(_morph(ink, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, max(MIN_PEN_WIDTH_UM / mpp, 3))
-    return _morph(strokes, cv2.MORPH_DILATE, 3)
+    is_black = (brightest < 90) & (brightest - darkest < 22) & (green + 8 > np.minimum(red, blue))
+    is_red = (red > 160) & (red > green + 75) & (10 * (blue - green) < 3 * (red - green))
+    if assay == "he":
+        is_green, is_blue = (green > red + 20) & (green > blue - 25), (blue > red + 70) & (green > red + 10)
+        return _strokes(is_green | is_blue | is_black | is_red, mpp)
+    # A counterstain may be cyan or deep blue, and DAB runs from orange to black.
+    is_green, is_blue = (green > red + 30) & (green > blue - 10), (blue > red + 115) & (green > red + 10)
+    coloured = _strokes(is_green | is_blue | is_red & (blue > green - 10), mpp)
+    return coloured | _lying_on_glass(_strokes(is_black, mpp), rgb, mpp)
 
 
-def find_tissue(rgb: Rgb, mpp: float) -> tuple[Mask, Mask]:
-    """(tissue, pen). Anything coloured or darker than the glass is tissue: a miss costs more than a spare tile."""
-    smooth = np.asarray(cv2.GaussianBlur(rgb, (0, 0), max(NOISE_UM / mpp, 0.5)), np.uint8)
-    darkest, brightest = _extremes(smooth - glass_colour(smooth))
-    chroma = brightest - darkest
-    faint = ((chroma >= MIN_CHROMA) | (darkest <= -MIN_DARKENING)) & (darkest < -4)
+def _strokes(ink: Mask, mpp: float) -> Mask:
+    width = max(MIN_PEN_WIDTH_UM / mpp, 3)
+    if np.count_nonzero(ink) < width**2 / 16:
+        return np.zeros_like(ink)
+    return _morph(_morph(_morph(ink, cv2.MORPH_CLOSE, 3), cv2.MORPH_OPEN, width), cv2.MORPH_DILATE, 3)
+
+
+def _lying_on_glass(black: Mask, rgb: Rgb, mpp: float) -> Mask:
+    """The black marks that fade through grey into bare glass. Black DAB has brown or blue tissue around it."""
+    if not black.any():
+        return black
+    reach = np.ones((2 * math.ceil(PEN_SURROUND_UM / mpp) + 1,) * 2, np.uint8)
+    count, marks = cv2.connectedComponents(cv2.dilate(black.view(np.uint8), reach))
+    darkest, brightest = _extremes(rgb)
+    around, is_coloured = (marks > 0) & ~black, brightest - darkest >= CLEAR_CHROMA
+    is_glass = ~is_coloured & (darkest > BACKGROUND - MIN_DARKENING)
+    total, glass, coloured = (
+        np.bincount(marks[around & each], minlength=count) for each in (True, is_glass, is_coloured)
+    )
+    is_pen = (glass > total / 2) & (coloured < total / 4)
+    return np.asarray(black & is_pen[marks])
+
+
+def find_stained(rgb: Rgb, mpp: float) -> Mask:
+    """Whatever is coloured or darker than balanced glass: a miss costs more than a spare tile."""
+
+    def is_faintly_stained(darkest: NDArray[np.int16], brightest: NDArray[np.int16]) -> Mask:
+        is_dark = darkest <= BACKGROUND - MIN_DARKENING
+        return is_dark | (brightest - darkest >= MIN_CHROMA) & (darkest < BACKGROUND - 4)
+
+    darkest, brightest = _extremes(np.asarray(cv2.GaussianBlur(rgb, (0, 0), max(NOISE_UM / mpp, 0.5)), np.uint8))
+    faint = is_faintly_stained(darkest, brightest)
     # Compression leaves faint blotches all over the glass, so a small piece has to be clearly stained somewhere.
     _, pieces, facts, _ = cv2.connectedComponentsWithStats(faint.view(np.uint8))
     is_real = facts[:, cv2.CC_STAT_AREA] * mpp**2 > MAX_BLOTCH_UM2
-    is_real[pieces[(chroma >= CLEAR_CHROMA) & (darkest < -10) | (darkest <= -MIN_DARKENING)]] = True
-    stained, pen = faint & is_real[pieces], find_pen(rgb, mpp)
-    tissue = _morph(stained & ~pen, cv2.MORPH_CLOSE, max(GAP_UM / mpp, 3))
+    is_coloured = (brightest - darkest >= CLEAR_CHROMA) & (darkest < BACKGROUND - 10)
+    is_real[pieces[is_coloured | (darkest <= BACKGROUND - MIN_DARKENING)]] = True
+    # Smoothing spreads stain onto the glass, which would add a rim to the area.
+    return np.asarray(faint & is_real[pieces] & is_faintly_stained(*_extremes(rgb)))
+
+
+def close_gaps(stained: Mask, mpp: float) -> Mask:
+    """Tissue: what is stained, with the narrow gaps and small holes in it. Beyond the image lies glass."""
+    width = max(GAP_UM / mpp, 3)
+    margin = int(width)
+    tissue = _morph(np.pad(stained, margin), cv2.MORPH_CLOSE, width)
     _, gaps, facts, _ = cv2.connectedComponentsWithStats((~tissue).view(np.uint8), connectivity=4)
     is_hole = facts[:, cv2.CC_STAT_AREA] * mpp**2 < MAX_HOLE_UM2
-    is_hole[np.concatenate([gaps[0], gaps[-1], gaps[:, 0], gaps[:, -1]])] = False
-    return (tissue | is_hole[gaps]) & ~pen, pen
+    is_hole[gaps[0, 0]] = False
+    return np.asarray(tissue | is_hole[gaps])[margin:-margin, margin:-margin]
