@@ -59,7 +59,9 @@ def segment(
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or not pixels.size:
         raise UsageError(f"The image has the shape {pixels.shape}. Give an array of (height, width, 3) RGB values.")
     slide, found = array_slide("the image", "numpy", [pixels], "YXC"), find_model(settings.model)
-    surveyed = survey(slide, pixel_size(slide.name, None, mpp, None), found.card, Method.of(found, settings))
+    surveyed = survey(
+        slide, pixel_size(slide.name, None, mpp, None), found.card, Method.of(found, settings), assay=settings.assay
+    )
     nuclei = segment_whole(slide, surveyed, segmenter_for(found, choose_device(device)))
     return Segmentation(labels_of(nuclei, slide.canvas), public_table(nuclei, []))
 

@@ -26,7 +26,7 @@ from wsiseg.timing import Stopwatch
 def _survey(attempt: Attempt) -> Survey:
     slide = slide_of(attempt)
     size = pixel_size(slide.name, slide.mpp, attempt.mpp, attempt.entry.mpp)
-    return survey(slide, size, model_of(attempt).card, attempt.method, attempt.entry.roi)
+    return survey(slide, size, model_of(attempt).card, attempt.method, attempt.entry.roi, attempt.assay)
 
 
 def inspect(attempt: Attempt) -> Inspection:
