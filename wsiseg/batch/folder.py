@@ -49,8 +49,7 @@ def require(results: Path) -> None:
 
 
 def rebuild_overview(results: Path) -> dict[str, Summary]:
-    with FileLock(results / LOCK):
-        return overview.write_overview(results)
+    return {row.folder.name: row.summary for row in overview.refresh(results)}
 
 
 def _folder_name(name: str, identity: str) -> str:
@@ -62,7 +61,7 @@ def _folder_name(name: str, identity: str) -> str:
 
 def choose_folders(results: Path, entries: Sequence[Entry]) -> list[Path]:
     """A slide keeps the folder that it has. A new one takes its name's, unless another file has or shares that name."""
-    known = read_batch(results) if results.is_dir() else {}
+    known = read_batch(results) if (results / MARKER).exists() else {}
     by_path = {summary.path: folder for folder, summary in known.items()}
     names = Counter(entry.name for entry in entries)
     folders = []

@@ -14,7 +14,7 @@ from wsiseg.batch.guard import ATTEMPTS
 from wsiseg.batch.stage import Stages, run_one
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Pair
-from wsiseg.results.provenance import Provenance
+from wsiseg.results.provenance import WORDS, Provenance
 from wsiseg.results.summary import (
     GEOJSON,
     MASK,
@@ -78,7 +78,7 @@ def identify(attempt: Attempt, old: Summary | None) -> Stages[tuple[Provenance, 
 def can_reuse(attempt: Attempt, folder: Path, old: Summary, provenance: Provenance, overwrite: bool) -> bool:
     """Whether earlier results are current and whole. Raises if they differ and may not be replaced."""
     assert old.settings is not None
-    differences = old.settings.differences(provenance)
+    differences = [WORDS[name] for name in sorted(old.settings.differences(provenance))]
     if differences and not overwrite:
         cause = f"other settings ({', '.join(differences)})."
         if differences == ["model"] and old.model == Path(attempt.method.model).name:

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from wsiseg.geometry import Pair
 from wsiseg.settings import Assay, Stain
 
-# What a user calls each field.
+# The fields that decide the nuclei, and what a user calls each.
 WORDS = {
     "slide_checksum": "slide content",
     "model_checksum": "model",
@@ -18,10 +18,12 @@ WORDS = {
     "regions_checksum": "regions",
     "assay": "--assay",
 }
+# The settings whose defaults, and with them the nuclei, may change from one release to the next.
+DEFAULTED = ("model", "stain", "refine", "tile_size")
 
 
 class Provenance(BaseModel, frozen=True):
-    """`assay` is as it was asked for."""
+    """`assay` is as it was asked for. `given` has those of `DEFAULTED` that were not left to their defaults."""
 
     slide_checksum: str
     model_checksum: str
@@ -31,7 +33,18 @@ class Provenance(BaseModel, frozen=True):
     mpp: Pair
     regions_checksum: str | None
     assay: Assay = "auto"
+    given: dict[str, str] = {}
 
-    def differences(self, other: Self) -> list[str]:
-        """What differs, in a user's words."""
-        return [word for name, word in WORDS.items() if getattr(self, name) != getattr(other, name)]
+    @property
+    def fingerprint(self) -> str:
+        """The same for any two runs of one release that find the same nuclei."""
+        return self.model_dump_json(include=set(WORDS))
+
+    @property
+    def method(self) -> str:
+        """The weights and the settings, without what is particular to the slide."""
+        return f"{self.model_checksum[:8]}, stain {self.stain}, tile size {self.tile_size}{', refined' * self.refine}"
+
+    def differences(self, other: Self) -> set[str]:
+        """The names of the fields that differ."""
+        return {name for name in WORDS if getattr(self, name) != getattr(other, name)}
