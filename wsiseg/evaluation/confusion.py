@@ -14,6 +14,7 @@ from wsiseg.geometry import Pair
 
 # The row of found nuclei with no true one, the column of true nuclei that were not found, and both with no class.
 FALSE, MISSED, NO_CLASS = "(false)", "(missed)", "(no class)"
+MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,14 @@ class Confusion:
         just_one = self._total([name], self.types) + self._total(self.types, [name]) - 2 * both
         unpaired = self.counts[name, MISSED] + self.counts[FALSE, name]
         return _ratio(2 * both, 2 * both + 2 * just_one + unpaired, 0)
+
+    def notes(self) -> list[str]:
+        """Which true classes could not be scored."""
+        unknown = sorted({true for true, _ in self.counts} - {FALSE, NO_CLASS, *self.types})
+        if not unknown or not self.types:
+            return []
+        names = ", ".join(f'"{name}"' for name in unknown[:MAX_NAMED]) + " and more" * (len(unknown) > MAX_NAMED)
+        return [f"Nuclei classed {names} count for detection alone, as the model's types are {', '.join(self.types)}."]
 
     def share_errors(self) -> dict[str, float]:
         """By how many percentage points each type's share of the found nuclei differs from its true share."""

@@ -21,6 +21,9 @@ from wsiseg.slides.annotations import Annotation, inside
 MAX_NUCLEUS_UM2 = 2500
 IN_MEMORY_BYTES = 64 << 20
 BATCH = 4096
+# The class of every nucleus from a model without types.
+NO_CLASS = ["Nucleus", "nucleus"]
+HOT_SPOT = "Hot spot"
 
 
 class Outlines:
@@ -53,7 +56,7 @@ class Outlines:
         self._centres.frombytes(shapely.get_coordinates(shapely.centroid(polygons)).tobytes())
 
     def points(self) -> Points:
-        return Points.of(self._centres, self._classes)
+        return Points.of(np.array(self._centres), self._classes)
 
     @cached_property
     def _by_top(self) -> tuple[NDArray[np.intp], NDArray[np.float64], float]:
@@ -74,7 +77,7 @@ class Outlines:
         self._file.seek(self._starts[index])
         return shapely.from_wkb(self._file.read(self._starts[index + 1] - self._starts[index]))
 
-    def paint(self, box: Box) -> Labels:
+    def read(self, box: Box) -> Labels:
         """Where two overlap, the smaller is painted last and wins."""
         labels = np.zeros(box.shape, np.int32)
         for index in self._near(box).tolist():
@@ -82,6 +85,9 @@ class Outlines:
             if not part.empty:
                 labels[part.within(box)][inside(self._polygon(index), part)] = index + 1
         return labels
+
+    def polygons(self, nuclei: Points) -> NDArray[np.object_]:
+        return np.array([self._polygon(label - 1) for label in nuclei.ids], object)
 
     def holding(self, xy: NDArray[np.float64]) -> NDArray[np.int64]:
         """The label at each point, or 0."""
@@ -114,8 +120,16 @@ class Drawn:
             else:
                 self.outlines.add(each.polygon, each.kind)
         self.outlines.flush()
+        areas = [area for area in areas if not self._is_our_hot_spot(area)]
         self.ignored = shapely.union_all(ignored) if ignored else None
         self.marked = self._marked(areas) if areas else None
+
+    def _is_our_hot_spot(self, area: Annotation) -> bool:
+        """wsiseg's own GeoJSON has one, among nuclei that go on beyond it."""
+        if area.kind != HOT_SPOT or shapely.intersects_xy(area.polygon, self.outlines.points().xy).all():
+            return False
+        self.left_out["hot spots"] += 1
+        return True
 
     def _marked(self, areas: list[Annotation]) -> shapely.Geometry:
         """Where an area has the class "Region*", the others were drawn for another purpose."""
@@ -138,6 +152,7 @@ class Drawn:
         the outlines, which then count by their centres.
         """
         outlined = self.outlines.points()
+        outlined.classes[np.isin(outlined.classes, NO_CLASS)] = ""
         counts = [shapely.get_num_coordinates(each.polygon) for each in self._points]
         xy = shapely.get_coordinates([each.polygon for each in self._points])
         classes = np.repeat(np.array([each.kind for each in self._points], object), counts)

@@ -1,16 +1,18 @@
 """Label images from any tool: PNG, TIFF or Zarr, with one number for each nucleus."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import shapely
 import tifffile
 from numpy.typing import NDArray
 
 from wsiseg.errors import SlideError
+from wsiseg.evaluation.points import Points
 from wsiseg.geometry import Box
 from wsiseg.slides.slide import Slide
 from wsiseg.slides.tiff import in_place
@@ -18,23 +20,44 @@ from wsiseg.slides.tiff import in_place
 Labels = NDArray[np.int32]
 
 MAX_WHOLE_IMAGE_PX = 1 << 28
+PIECE_PX = 2048
+# How far from its centre a nucleus is looked for.
+REACH_PX = 96
 
 
-def open_labels(path: Path, slide: Slide) -> Callable[[Box], Labels]:
-    """A reader of any box of the slide."""
-    with _decoding(path):
-        array = _label_array(path)
-    if array.shape != slide.canvas.shape:
-        raise SlideError(
-            f"{path.name}: the labels' shape is {array.shape}, but {slide.name} is {slide.canvas.shape}. "
-            "Save them at the image's full size, with one channel and one number per nucleus."
-        )
+class LabelImage:
+    """A label image of the slide's size, read piece by piece where its format allows."""
 
-    def read(box: Box) -> Labels:
+    def __init__(self, path: Path, slide: Slide) -> None:
+        self._path, self._canvas = path, slide.canvas
         with _decoding(path):
-            return np.asarray(array[box.within()]).astype(np.int32)
+            self._array = _label_array(path)
+        if self._array.shape != slide.canvas.shape:
+            raise SlideError(
+                f"{path.name}: the labels' shape is {self._array.shape}, but {slide.name} is {slide.canvas.shape}. "
+                "Save them at the image's full size, with one channel and one number per nucleus."
+            )
 
-    return read
+    def read(self, box: Box) -> Labels:
+        with _decoding(self._path):
+            return np.asarray(self._array[box.within()]).astype(np.int32)
+
+    def polygons(self, nuclei: Points) -> NDArray[np.object_]:
+        """Each nucleus's outline through the centres of its edge pixels, for drawing; None where it has none."""
+        polygons = np.full(len(nuclei), None, object)
+        corners, pieces = np.unique(nuclei.xy.astype(int) // PIECE_PX * PIECE_PX, axis=0, return_inverse=True)
+        for piece in range(len(corners)):
+            members = np.flatnonzero(pieces == piece)
+            pixels = nuclei.xy[members].astype(int)
+            box = Box(*pixels.min(0).tolist(), *pixels.max(0).tolist()).grow(REACH_PX) & self._canvas
+            labels = self.read(box)
+            for member, (x, y) in zip(members, pixels.tolist(), strict=True):
+                near = Box(x, y, x, y).grow(REACH_PX) & box
+                is_own = (labels[near.within(box)] == nuclei.ids[member]).view(np.uint8)
+                rings = cv2.findContours(is_own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=near[:2])[0]
+                if len(ring := max(rings, key=len, default=())) > 2:
+                    polygons[member] = shapely.polygons(ring[:, 0] + 0.5)
+        return polygons
 
 
 @contextmanager

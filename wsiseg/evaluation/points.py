@@ -46,6 +46,14 @@ class Points:
     def __getitem__(self, chosen: NDArray[np.bool_] | NDArray[np.integer]) -> "Points":
         return Points(self.xy[chosen], self.classes[chosen], self.ids[chosen])
 
+    def without(self, indices: NDArray[np.integer]) -> "Points":
+        return self[np.delete(np.arange(len(self)), indices)]
+
+    def labelled(self, ids: NDArray[np.int64]) -> "Points":
+        """The points that have these ids, in the order of their ids."""
+        order = np.argsort(self.ids)
+        return self[order[np.isin(self.ids[order], ids)]]
+
     def within(self, box: Box) -> "Points":
         return self[((self.xy >= box[:2]) & (self.xy < box[2:])).all(1)]
 

@@ -26,6 +26,10 @@ class Overlaps:
         self._union = self._true_area + self._found_area - self._pixels
         self._iou = np.where((self._truth > 0) & (self._found > 0), self._pixels / self._union, 0)
 
+    def ids(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """(true ids, found ids) of the nuclei that have a pixel among those counted."""
+        return np.unique(self._truth[self._truth > 0]), np.unique(self._found[self._found > 0])
+
     def matches(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """(true ids, found ids) of the pairs with IoU above 0.5."""
         return self._truth[self._iou > 0.5], self._found[self._iou > 0.5]
@@ -33,7 +37,7 @@ class Overlaps:
     def scores(self) -> dict[str, float]:
         """Every score of `SCORES`, and both counts. A score with nothing to get wrong is 1."""
         true, found = self._truth > 0, self._found > 0
-        true_count, found_count = len(np.unique(self._truth[true])), len(np.unique(self._found[found]))
+        true_count, found_count = map(len, self.ids())
         hits = self._iou[self._iou > 0.5]
         tp, fp, fn, tn = (self._pixels[m].sum() for m in (true & found, ~true & found, true & ~found, ~true & ~found))
 
@@ -76,6 +80,6 @@ def _count_pairs(truth: NDArray[np.integer], found: NDArray[np.integer]) -> NDAr
 
 
 def mean_scores(images: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    """Each score averaged over images, as on the MoNuSeg leaderboard."""
-    rows = list(images)
-    return {name: float(np.mean([row[name] for row in rows])) for name in SCORES}
+    """Each score averaged over the images that have outlines, as on the MoNuSeg leaderboard."""
+    rows = [row for row in images if "aji" in row]
+    return {name: float(np.mean([row[name] for row in rows])) for name in SCORES if rows}

@@ -3,15 +3,15 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from wsiseg.errors import SlideError
-from wsiseg.evaluation.drawn import Drawn
-from wsiseg.evaluation.label_images import Labels, open_labels
+from wsiseg.evaluation.drawn import Drawn, Outlines
+from wsiseg.evaluation.label_images import PIECE_PX, LabelImage, Labels
 from wsiseg.evaluation.points import Centres, Points, read_classes, read_points
 from wsiseg.geometry import Box, Pair
 from wsiseg.slides.annotation_files import read_annotations
@@ -22,20 +22,17 @@ from wsiseg.slides.slide import Slide
 __all__ = ["UNLABELLED", "Labels", "Truth", "open_truth"]
 
 UNLABELLED = -1
-PIECE_PX = 2048
-# The class of every nucleus from a model without types.
-NO_CLASS = "nucleus"
 
 
 @dataclass(frozen=True)
 class Truth:
     """`labelled` is the area in which every nucleus is taken to be marked; the whole slide unless `is_marked`.
 
-    `outlines` reads a label image, and is None for points. `notes` say what in the file was left out.
+    `outlines` is None for points. `notes` say what in the file was left out.
     """
 
     labelled: shapely.Geometry
-    outlines: Callable[[Box], Labels] | None
+    outlines: LabelImage | Outlines | None
     all_points: Callable[[], Points]
     is_marked: bool = False
     notes: list[str] = field(default_factory=list)
@@ -52,10 +49,7 @@ class Truth:
     @cached_property
     def points(self) -> Points:
         """The nuclei whose centres are in the labelled area. With outlines, their ids are the labels of `read`."""
-        points = self.in_labelled_area(self.all_points())
-        unclassed = {name for name in set(points.classes) if name.casefold() == NO_CLASS}
-        points.classes[np.isin(points.classes, list(unclassed))] = ""
-        return points
+        return self.in_labelled_area(self.all_points())
 
     def in_labelled_area(self, points: Points) -> Points:
         shapely.prepare(self.labelled)
@@ -63,7 +57,7 @@ class Truth:
 
     def read(self, box: Box) -> Labels:
         """0 for background, and everywhere for points; `UNLABELLED` outside the labelled area."""
-        labels = self.outlines(box) if self.outlines else np.zeros(box.shape, np.int32)
+        labels = self.outlines.read(box) if self.outlines else np.zeros(box.shape, np.int32)
         shapely.prepare(self.labelled)
         if not self.labelled.covers(shapely.box(*box)):
             labels[~inside(self.labelled, box)] = UNLABELLED
@@ -94,18 +88,19 @@ def open_truth(path: Path, slide: Slide, mpp: Pair, classes: Path | None = None)
 
 
 def _from_label_image(path: Path, slide: Slide, table: Path | None) -> Truth:
-    read, classes = open_labels(path, slide), read_classes(table) if table else {}
+    image, classes = LabelImage(path, slide), read_classes(table) if table else {}
 
+    @cache
     def points() -> Points:
         centres = Centres()
         for box in pieces_of([slide.canvas]):
-            centres.add(read(box), box)
+            centres.add(image.read(box), box)
         found = centres.points()
         if table and len(found) and classes.keys().isdisjoint(found.ids.tolist()):
             raise SlideError(f"{table.name}: none of its ids is in {path.name}. Check that they belong together.")
         return Points.of(found.xy, [classes.get(label, "") for label in found.ids.tolist()], found.ids)
 
-    return Truth(shapely.box(*slide.canvas), read, points)
+    return Truth(shapely.box(*slide.canvas), image, points)
 
 
 def _from_table(path: Path, slide: Slide, mpp: Pair) -> Truth:
@@ -132,7 +127,7 @@ def _from_annotations(path: Path, slide: Slide, mpp: Pair) -> Truth:
         labelled &= drawn.marked
     if drawn.ignored is not None:
         labelled -= drawn.ignored
-    outlines, notes = drawn.outlines.paint if has_outlines else None, _notes(path, drawn.left_out)
+    outlines, notes = drawn.outlines if has_outlines else None, _notes(path, drawn.left_out)
     truth = Truth(labelled, outlines, lambda: points, drawn.marked is not None, notes)
     if not len(truth.points):
         place = f"in the labelled area of {slide.name}" if len(points.within(slide.canvas)) else f"on {slide.name}"
