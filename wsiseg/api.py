@@ -10,6 +10,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from wsiseg.errors import UsageError
+from wsiseg.measurements.grading import Grading
 from wsiseg.models.card import find_model
 from wsiseg.models.devices import choose_device
 from wsiseg.results.result import Result, open_result
@@ -63,7 +64,8 @@ def segment(
         slide, pixel_size(slide.name, None, mpp, None), found.card, Method.of(found, settings), assay=settings.assay
     )
     nuclei = segment_whole(slide, surveyed, segmenter_for(found, choose_device(device)))
-    return Segmentation(labels_of(nuclei, slide.canvas), public_table(nuclei, []))
+    grading = Grading(settings.dab_thresholds, settings.dab_in)
+    return Segmentation(labels_of(nuclei, slide.canvas), public_table(nuclei, surveyed.plan.assay, grading))
 
 
 def run(

@@ -9,11 +9,13 @@ from skimage import draw, measure
 from tests.support import field, shapes_from
 from wsiseg.geometry import Box
 from wsiseg.measurements import morphometry
+from wsiseg.measurements.inputs import Shaped
 from wsiseg.nuclei.shapes import paint
 
 
 def measured(labels, mpp=(1, 1)):
-    return morphometry.measure(shapes_from(labels), (float(mpp[0]), float(mpp[1])))
+    shaped = Shaped(shapes_from(labels), (float(mpp[0]), float(mpp[1])))
+    return morphometry.size_and_shape(shaped), shaped.outlines.starts, shaped.outlines.vertices
 
 
 def ellipse(long, short, degrees=0):
@@ -66,9 +68,3 @@ def test_measurements_agree_with_scikit_image():
         assert columns[ours][large] == pytest.approx(theirs[name][large], rel=1e-3, abs=1e-3)
     assert columns["x_px"] == pytest.approx(theirs["centroid-1"] + 0.5)
     assert columns["solidity"][large] == pytest.approx(theirs["solidity"][large], abs=0.07)
-
-
-def test_staining_has_qupaths_meaning():
-    columns = morphometry.staining(np.full((4, 4, 3), (60, 40, 120), np.uint8), np.ones((4, 4), np.int32), 1)
-    assert (columns["haematoxylin_mean"][1], columns["eosin_mean"][1]) == pytest.approx((0.93373, 0.15572), abs=1e-3)
-    assert columns["haematoxylin_std"][1] == pytest.approx(0, abs=1e-6)

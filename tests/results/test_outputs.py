@@ -16,10 +16,12 @@ from ome_zarr_models.v04.image import Image
 
 from tests.support import field, outlines, shapes_from, write_annotations, write_leica, write_ome, write_svs
 from wsiseg.geometry import Box
+from wsiseg.measurements.grading import Grading
 from wsiseg.results import mask
 from wsiseg.results.geojson import write_geojson
 from wsiseg.results.spreadsheet import as_text
-from wsiseg.segmentation.table import CARRIED, describe, numbered
+from wsiseg.results.table import public_table
+from wsiseg.segmentation.table import CARRIED, numbered, with_shapes
 
 
 def members(path):
@@ -29,7 +31,8 @@ def members(path):
 
 
 def nuclei_of(labels):
-    return numbered(describe(shapes_from(labels), (1.0, 1.0), dict.fromkeys(CARRIED, np.ones(labels.max()))), 1)
+    carried = pa.record_batch([pa.nulls(labels.max(), field.type) for field in CARRIED], CARRIED)
+    return numbered(with_shapes(carried, shapes_from(labels), (1.0, 1.0)), 1)
 
 
 def test_mask_table_and_outlines_hold_the_same_nuclei(sample):
@@ -44,10 +47,12 @@ def test_mask_table_and_outlines_hold_the_same_nuclei(sample):
 
 
 def test_features_keep_qupaths_rules(sample):
-    for feature in members(sample.folder / "nuclei.geojson.zip")[0]:
+    types = sample.table()["cell_type"].to_pylist()
+    for feature, cell_type in zip(members(sample.folder / "nuclei.geojson.zip")[0], types, strict=True):
         [ring], properties = feature["geometry"]["coordinates"], feature["properties"]
         assert ring[0] == ring[-1] and "id" not in feature and properties["objectType"] == "detection"
-        assert properties["classification"] == {"name": "Nucleus", "color": [0, 200, 0]}
+        assert properties["classification"]["name"] == (cell_type or "Nucleus")
+        assert len(properties["classification"]["color"]) == 3
         assert (
             properties["measurements"]["Area \u00b5m^2"] > 0
             and np.isfinite([*properties["measurements"].values()]).all()
@@ -87,7 +92,9 @@ def test_more_than_65535_nuclei(tmp_path):
     mask.create_store(tmp_path, canvas, (1, 1))
     mask.write_block(tmp_path, canvas, canvas, nuclei)
     assert np.array_equal(zarr.open_array(tmp_path / "0")[:], labels)
-    write_geojson(tmp_path / "a.zip", pa.Table.from_batches([nuclei]).to_batches(9000), (0, 0))
+    write_geojson(
+        tmp_path / "a.zip", public_table(nuclei, "he", Grading((0.2, 0.4, 0.6), "nucleus")).to_batches(9000), (0, 0)
+    )
     assert list(map(len, members(tmp_path / "a.zip"))) == [25_000, 25_000, 17_600]
 
 

@@ -15,14 +15,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import shapely
 
 from wsiseg import files
 from wsiseg.geometry import Box
+from wsiseg.results.ground import restored_regions, stored_regions
 from wsiseg.segmentation import seams
 from wsiseg.segmentation.plan import Plan, Survey
-from wsiseg.segmentation.table import no_nuclei, numbered
-from wsiseg.slides.annotations import Annotation
+from wsiseg.segmentation.table import no_nuclei, numbered, touching
 
 
 def _write(path: Path, nuclei: pa.RecordBatch, note: object) -> None:
@@ -42,8 +41,7 @@ class Workspace:
         self.folder, self.staged = folder, folder / "staged"
 
     def save_survey(self, survey: Survey) -> None:
-        regions = [(shapely.to_wkb(region.polygon, hex=True), region.name, region.kind) for region in survey.regions]
-        texts = {"plan": survey.plan.model_dump_json(), "regions": json.dumps(regions)}
+        texts = {"plan": survey.plan.model_dump_json(), "regions": json.dumps(stored_regions(survey.regions))}
         content = io.BytesIO()
         encoded: dict[str, Any] = {name: np.frombuffer(text.encode(), np.uint8) for name, text in texts.items()}
         np.savez(content, thumbnail=survey.thumbnail, cover=survey.cover, **encoded)
@@ -52,9 +50,7 @@ class Workspace:
     @cached_property
     def survey(self) -> Survey:
         with np.load(self.folder / "survey.npz") as stored:
-            regions = [
-                Annotation(shapely.from_wkb(wkb), *rest) for wkb, *rest in json.loads(stored["regions"].tobytes())
-            ]
+            regions = restored_regions(json.loads(stored["regions"].tobytes()))
             return Survey(
                 Plan.model_validate_json(stored["plan"].tobytes()), stored["thumbnail"], stored["cover"], regions
             )
@@ -95,7 +91,8 @@ class Workspace:
         own, (trimmed, dropped) = self.part(tile)[0], _read(self.folder / f"seams/{tile}")
         kept = np.ones(len(own), bool)
         kept[dropped] = False
-        return seams.apply(own, kept, trimmed, self.first_ids[tile], box)
+        final = seams.final_nuclei(own, kept, trimmed, self.first_ids[tile])
+        return final if box is None else final.filter(touching(final, box))
 
     def all_nuclei(self) -> Iterator[pa.RecordBatch]:
         return map(self.nuclei, range(len(self.survey.plan.tiles)))

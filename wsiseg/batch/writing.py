@@ -1,4 +1,4 @@
-"""The tasks that write a slide's outputs, and their order. `outputs` has what workers do for each."""
+"""The tasks that write a slide's outputs, and their order. `outputs` and `deriving` have what workers do."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +8,13 @@ from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.finding import Prepared
 from wsiseg.batch.stage import Phase, Stages, Task, run_all, run_one, spans
 from wsiseg.files import printable
-from wsiseg.results.summary import REPORT, Summary
+from wsiseg.measurements.grading import Grading
+from wsiseg.results.summary import GEOJSON, REGIONS, REPORT, SUMMARY, Summary, read_summary
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
 
-WRITING = Phase("writing", 0.82, 1)
+WRITING = Phase("writing", 0.82, 0.94)
+SUMMARISING = Phase("writing", 0.94, 1)
 FINISHING = Phase("writing", 1, 1)
 REVISING = Phase("updating")
 
@@ -29,23 +31,24 @@ class Paint(Task[None]):
 
 
 @dataclass(frozen=True)
-class Tabulate(Task[None]):
+class ThinOut(Task[None]):
     work: Path
 
     def run(self, attempt: Attempt, watch: Stopwatch) -> None:
         from wsiseg.batch import outputs
 
-        outputs.tabulate(attempt, watch, self.work)
+        outputs.thin_out(attempt, watch, self.work)
 
 
 @dataclass(frozen=True)
-class Outline(Task[None]):
+class Tabulate(Task[Summary]):
     work: Path
+    summary: Summary
 
-    def run(self, attempt: Attempt, watch: Stopwatch) -> None:
+    def run(self, attempt: Attempt, watch: Stopwatch) -> Summary:
         from wsiseg.batch import outputs
 
-        outputs.outline(attempt, watch, self.work)
+        return outputs.tabulate(attempt, watch, self.work, self.summary)
 
 
 @dataclass(frozen=True)
@@ -60,30 +63,69 @@ class Summarise(Task[Summary]):
 
 
 @dataclass(frozen=True)
-class Finish(Task[None]):
-    work: Path
-    summary: Summary
-
-    def run(self, attempt: Attempt, watch: Stopwatch) -> None:
-        from wsiseg.batch import outputs
-
-        outputs.finish(attempt, watch, self.work, self.summary)
-
-
-@dataclass(frozen=True)
-class Revise(Task[None]):
+class Outline(Task[None]):
     staged: Path
     summary: Summary
 
     def run(self, attempt: Attempt, watch: Stopwatch) -> None:
+        from wsiseg.batch import deriving
+
+        deriving.outline(attempt, watch, self.staged, self.summary)
+
+
+@dataclass(frozen=True)
+class Finish(Task[None]):
+    staged: Path
+    summary: Summary
+    is_scored: bool
+
+    def run(self, attempt: Attempt, watch: Stopwatch) -> None:
         from wsiseg.batch import outputs
 
-        outputs.revise(attempt, watch, self.staged, self.summary)
+        outputs.finish(attempt, watch, self.staged, self.summary, self.is_scored)
+
+
+@dataclass(frozen=True)
+class CoversRegions(Task[bool]):
+    summary: Summary
+
+    def run(self, attempt: Attempt, watch: Stopwatch) -> bool:
+        from wsiseg.batch import deriving
+
+        return deriving.covers_regions(attempt, self.summary)
+
+
+@dataclass(frozen=True)
+class TabulateAgain(Task[None]):
+    staged: Path
+    summary: Summary
+    has_new_regions: bool
+
+    def run(self, attempt: Attempt, watch: Stopwatch) -> None:
+        from wsiseg.batch import deriving
+
+        deriving.tabulate_again(attempt, watch, self.staged, self.summary, self.has_new_regions)
+
+
+@dataclass(frozen=True)
+class SummariseAgain(Task[Summary]):
+    staged: Path
+    summary: Summary
+
+    def run(self, attempt: Attempt, watch: Stopwatch) -> Summary:
+        from wsiseg.batch import deriving
+
+        return deriving.summarise_again(attempt, watch, self.staged, self.summary)
+
+
+def grading_of(attempt: Attempt) -> Grading:
+    return Grading(attempt.dab_thresholds, attempt.dab_in)
 
 
 def _truth_stamp(attempt: Attempt) -> str | None:
     entry = attempt.entry
-    return printable(entry.truth_problem or (formats.stamp((entry.truth,)) if entry.truth else "")) or None
+    labels = tuple(path for path in (entry.truth, entry.classes) if path)
+    return printable(entry.truth_problem or (formats.stamp(labels) if entry.truth else "")) or None
 
 
 def write_outputs(
@@ -93,20 +135,48 @@ def write_outputs(
 
     `summary` comes with the slide's name, path, columns, provenance and stamp. `watch` has the seconds so far.
     """
-    work = found.work
-    whole: list[Task[Any]] = [Summarise(work, summary), Outline(work), Tabulate(work)]
-    painting = [Paint(work, span) for span in spans(found.blocks, task_size)]
-    summary, *_ = yield from run_all(WRITING, [*whole, *painting])
+    work, staged = found.work, found.work / "staged"
+    tasks: list[Task[Any]] = [Tabulate(work, summary), *(Paint(work, span) for span in spans(found.blocks, task_size))]
+    summary, *_ = yield from run_all(WRITING, tasks)
+    tasks = [Summarise(work, summary), Outline(staged, summary), ThinOut(work)]
+    summary, *_ = yield from run_all(SUMMARISING, tasks)
     summary.seconds, summary.truth_stamp = dict(watch.seconds), _truth_stamp(attempt)
-    yield from run_one(FINISHING, Finish(work, summary))
+    yield from run_one(FINISHING, Finish(staged, summary, is_scored=summary.truth_stamp is None))
+
+
+def _follows_from_table(attempt: Attempt, summary: Summary) -> bool:
+    """Format 1 kept too little to derive its figures again."""
+    derived = (GEOJSON, *[REGIONS] * bool(summary.regions))
+    is_whole = summary.format_version == 1 or all((attempt.folder / name).exists() for name in derived)
+    return is_whole and summary.dab in (None, grading_of(attempt))
 
 
 def is_derived_as_asked(attempt: Attempt, summary: Summary) -> bool:
     """Whether all that is derived from a slide's published nuclei is there, and follows this run's settings."""
-    return _truth_stamp(attempt) in (None, summary.truth_stamp) and (attempt.folder / REPORT).exists()
+    is_scored = _truth_stamp(attempt) in (None, summary.truth_stamp)
+    return is_scored and _follows_from_table(attempt, summary) and (attempt.folder / REPORT).exists()
+
+
+def covers_regions(attempt: Attempt, summary: Summary) -> Stages[bool]:
+    """Whether this run's regions, or its lack of them, can be served from a slide's published nuclei."""
+    return (yield from run_one(REVISING, CoversRegions(summary)))
 
 
 def derive_again(attempt: Attempt, summary: Summary, staged: Path) -> Stages[None]:
-    """Leave in `staged` the summary of published nuclei, and each output that changes with this run's settings."""
+    """Leave in `staged` the summary of published nuclei, and each output that changes with this run's settings.
+
+    If `summary` has the checksum of other regions than the published one, `covers_regions` has allowed them.
+    """
+    published = read_summary(attempt.folder / SUMMARY)
+    assert summary.settings and published and published.settings
+    has_new_regions = summary.settings.regions_checksum != published.settings.regions_checksum
+    if has_new_regions:
+        summary.truth_stamp = None
+    if has_new_regions or not _follows_from_table(attempt, summary):
+        summary.dab = summary.dab and grading_of(attempt)
+        yield from run_one(REVISING, TabulateAgain(staged, summary, has_new_regions))
+        tasks: list[Task[Any]] = [SummariseAgain(staged, summary), Outline(staged, summary)]
+        summary, _ = yield from run_all(REVISING, tasks)
+    is_scored = _truth_stamp(attempt) in (None, summary.truth_stamp)
     summary.truth_stamp = _truth_stamp(attempt) or summary.truth_stamp
-    yield from run_one(REVISING, Revise(staged, summary))
+    yield from run_one(REVISING, Finish(staged, summary, is_scored))

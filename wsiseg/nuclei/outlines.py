@@ -1,5 +1,7 @@
 """Polygons around shapes. Coordinates are pixel corners: columns 10 to 19 span x = 10 to 20."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,36 @@ Ring = NDArray[np.int32]
 
 TOLERANCES_PX = (1.0, 0.7)
 MAX_AREA_ERROR = 0.04
+
+
+class Outlines(NamedTuple):
+    """Shape i's closed outline is `vertices[starts[i]:starts[i + 1]]`. The smooth sizes are in µm and µm²."""
+
+    starts: NDArray[np.int32]
+    vertices: NDArray[np.int32]
+    smooth_length: NDArray[np.float64]
+    smooth_area: NDArray[np.float64]
+
+
+@jit
+def outline(
+    boxes: NDArray[np.int32], starts: NDArray[np.int32], runs: NDArray[np.uint16], mpp_x: float, mpp_y: float
+) -> Outlines:
+    """The outlines of shapes that are not empty."""
+    ring_starts, lengths, areas = np.zeros(len(boxes) + 1, np.int32), np.empty(len(boxes)), np.empty(len(boxes))
+    vertices = np.empty((4 * len(runs) + len(boxes), 2), np.int32)
+    for i in range(len(boxes)):
+        own, pixels = runs[starts[i] : starts[i + 1]], 0.0
+        for k in range(len(own)):
+            pixels += own[k, 2] - own[k, 1]
+        ring = trace(own, boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1])
+        lengths[i], areas[i] = smooth_size(ring, mpp_x, mpp_y)
+        ring = simplify(ring, pixels)
+        for k in range(len(ring)):
+            for j in range(2):
+                vertices[ring_starts[i] + k, j] = ring[k, j] + boxes[i, j]
+        ring_starts[i + 1] = ring_starts[i] + len(ring)
+    return Outlines(ring_starts, vertices[: ring_starts[-1]], lengths, areas)
 
 
 @jit

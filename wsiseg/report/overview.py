@@ -6,16 +6,18 @@ from urllib.parse import quote
 
 from wsiseg import files
 from wsiseg.report.pages import template, write_index
+from wsiseg.results import cases
 from wsiseg.results.ledger import Row, read_ledger
 from wsiseg.results.locks import locked
 from wsiseg.results.reviews import review_columns
 from wsiseg.results.spreadsheet import write_csv
+from wsiseg.results.summary import REGIONS
 
 SUMMARY_CSV = "summary.csv"
 INDEX = "index.html"
 QUPATH_SCRIPT = "qupath_project.groovy"
 QUPATH_SLIDES = "qupath_slides.tsv"
-BATCH_FILES = (SUMMARY_CSV, INDEX, QUPATH_SCRIPT, QUPATH_SLIDES)
+BATCH_FILES = (SUMMARY_CSV, cases.CASES, REGIONS, INDEX, QUPATH_SCRIPT, QUPATH_SLIDES)
 
 
 def refresh(results: Path) -> list[Row]:
@@ -23,6 +25,8 @@ def refresh(results: Path) -> list[Row]:
     with locked(results):
         rows = read_ledger(results)
         _write_summaries(results / SUMMARY_CSV, rows)
+        cases.write_cases(results / cases.CASES, cases.pool_cases(rows))
+        cases.write_regions(results / REGIONS, rows)
         write_index(results / INDEX, {row.folder.name: row.summary for row in rows if not row.duplicate_of})
         _write_qupath_project(results, rows)
     return rows

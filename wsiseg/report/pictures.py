@@ -9,11 +9,13 @@ import simplejpeg
 from numpy.typing import NDArray
 
 from wsiseg.geometry import Box, Pair
+from wsiseg.measurements.registry import COLUMNS
 from wsiseg.nuclei import stain
-from wsiseg.results.figures import Nearby, Tally
-from wsiseg.segmentation.plan import NEAR_TISSUE, PEN
-from wsiseg.segmentation.table import column, rings_of
-from wsiseg.segmentation.tile import stain_matrix
+from wsiseg.results.summary import Summary
+from wsiseg.results.table import OUTLINE, NucleusTable, rings_of
+from wsiseg.results.tally import Tally
+from wsiseg.segmentation.plan import NEAR_TISSUE, PEN, Survey
+from wsiseg.segmentation.table import column
 from wsiseg.slides.slide import Rgb, Slide, View
 
 Picture = dict[str, Any]
@@ -22,14 +24,23 @@ OVERVIEW_PX = 900
 THUMBNAIL_PX = 160
 CROP_UM = 160
 DOUBTFUL_BELOW = 0.5
-HISTOGRAMS = {
-    "area_um2": "Area, µm²",
-    "circularity": "Circularity",
-    "eccentricity": "Eccentricity",
-    "haematoxylin_mean": "Haematoxylin, optical density",
-    "eosin_mean": "Eosin, optical density",
-}
+HISTOGRAMS = ("area_um2", "circularity", "eccentricity", "haematoxylin_mean", "eosin_mean", "dab_mean")
 RATIOS = ("Circularity", "Eccentricity")
+
+
+def photograph(slide: Slide, survey: Survey, tally: Tally, summary: Summary) -> dict[str, Any]:
+    """The pictures that need the slide's pixels. They are taken once, when it is segmented."""
+    taken: dict[str, Any] = {"overview": overview(survey, tally, summary.unreadable_px)}
+    if len(tally.table):
+        taken["crops"], taken["stains"] = crops(slide, survey, tally)
+    return taken
+
+
+def draw(taken: dict[str, Any], tally: Tally, spacing_um: NDArray[np.float64], summary: Summary) -> dict[str, Any]:
+    """The pictures, with all that follows from the table drawn anew. No slide is read."""
+    outlined = [crop | _outlines(tally.table, Box(*crop["box"])) for crop in taken.get("crops", [])]
+    density = density_map(tally) if summary.nuclei else None
+    return taken | {"crops": outlined, "density": density, "histograms": histograms(tally, spacing_um)}
 
 
 def jpeg(rgb: Rgb, quality: int = 85) -> bytes:
@@ -61,33 +72,32 @@ def _shrunk(image: NDArray[Any], longest: int) -> Rgb:
 
 
 def _shown(tally: Tally, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    scale = tally.survey.plan.thumbnail_scale
-    return image[tally.shown.scale(1 / scale[0], 1 / scale[1]).within()]
+    scale = tally.ground.cover.scale
+    return image[tally.ground.shown.scale(1 / scale[0], 1 / scale[1]).within()]
 
 
-def thumbnail(tally: Tally) -> bytes:
-    return jpeg(_shrunk(_shown(tally, tally.survey.thumbnail), THUMBNAIL_PX), 80)
+def thumbnail(survey: Survey, tally: Tally) -> bytes:
+    return jpeg(_shrunk(_shown(tally, survey.thumbnail), THUMBNAIL_PX), 80)
 
 
-def overview(tally: Tally, unreadable: list[Box]) -> Picture:
+def overview(survey: Survey, tally: Tally, unreadable: list[Box]) -> Picture:
     """The slide with what was analysed outlined, the rest greyed, and pen in orange."""
-    survey = tally.survey
     rgb, cover = _shrunk(_shown(tally, survey.thumbnail), OVERVIEW_PX), _shown(tally, survey.cover)
     cover = np.asarray(cv2.resize(cover, rgb.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT), np.uint8)
     rgb = rgb.copy()
     for where, tint, share in ((cover < PEN, (150, 158, 170), 0.3), (cover == PEN, (245, 140, 20), 0.55)):
         rgb[where] = rgb[where] * (1 - share) + np.multiply(tint, share)
     rgb[cv2.morphologyEx((cover >= NEAR_TISSUE).view(np.uint8), cv2.MORPH_GRADIENT, np.ones((2, 2))) > 0] = 0, 130, 70
-    return picture(rgb, tally.shown, survey.plan.mpp) | {"unreadable": unreadable[:2000]}
+    return picture(rgb, tally.ground.shown, survey.plan.mpp) | {"unreadable": unreadable[:2000]}
 
 
 def density_map(tally: Tally) -> Picture:
     density = cv2.GaussianBlur(tally.counts / tally.cell_mm2, (0, 0), 0.6)
     top = float(f"{max(np.percentile(density[tally.counts > 0], 99), 1):.2g}")
-    size = _shrunk(_shown(tally, tally.survey.cover), OVERVIEW_PX // 2).shape[::-1]
+    size = _shrunk(_shown(tally, tally.ground.cover.kinds), OVERVIEW_PX // 2).shape[::-1]
     levels = cv2.resize((255 * density / top).clip(0, 255).astype(np.uint8), size, interpolation=cv2.INTER_LINEAR)
     rgb = np.asarray(cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[..., ::-1], np.uint8)
-    return picture(rgb, tally.shown, tally.survey.plan.mpp) | {"top": top}
+    return picture(rgb, tally.ground.shown, tally.ground.mpp) | {"top": top}
 
 
 def crop_box(x: float, y: float, canvas: Box, mpp: Pair, side_um: float = CROP_UM) -> Box:
@@ -98,9 +108,9 @@ def crop_box(x: float, y: float, canvas: Box, mpp: Pair, side_um: float = CROP_U
     return Box(left, top, left + width, top + height) & canvas
 
 
-def crops(slide: Slide, tally: Tally, nearby: Nearby) -> tuple[list[Picture], list[Picture]]:
-    """(dense, typical and doubtful areas with their outlines, the first of them before and after normalisation)."""
-    plan, counts = tally.survey.plan, tally.counts.ravel()
+def crops(slide: Slide, survey: Survey, tally: Tally) -> tuple[list[Picture], list[Picture]]:
+    """(dense, typical and doubtful areas, the first of them before and after normalisation)."""
+    plan, counts, shown = survey.plan, tally.counts.ravel(), tally.ground.shown
     by_count = np.argsort(counts, kind="stable")[-np.count_nonzero(counts) :]
     median = counts[by_count[np.searchsorted(np.cumsum(counts[by_count]), counts.sum() / 2)]]
     rankings = {
@@ -112,22 +122,23 @@ def crops(slide: Slide, tally: Tally, nearby: Nearby) -> tuple[list[Picture], li
     stains: list[Picture] = []
     for title, ranking in [*rankings.items()] * (2 if len(by_count) > 250 else 1):
         for cell in by_count[np.argsort(ranking, kind="stable")][:200]:
-            row, col = (np.array(divmod(cell, tally.counts.shape[1])) + 0.5) * tally.shown.shape / tally.counts.shape
-            box = crop_box(tally.shown.left + col, tally.shown.top + row, plan.canvas, plan.mpp)
+            row, col = (np.array(divmod(cell, tally.counts.shape[1])) + 0.5) * shown.shape / tally.counts.shape
+            box = crop_box(shown.left + col, shown.top + row, plan.canvas, plan.mpp)
             if all((box & other["box"]).empty for other in found):
                 rgb = View(slide, (1, 1)).read(box, [])
-                found.append(picture(rgb, box, plan.mpp) | {"title": title} | _outlines(nearby, box))
+                found.append(picture(rgb, box, plan.mpp) | {"title": title})
                 if not stains and plan.normalises:
-                    after = stain.to_rgb(stain.normalised_density(rgb, stain_matrix(plan, rgb)))
+                    balanced = survey.read(slide, box, [], (1, 1))
+                    after = stain.to_rgb(stain.normalised_density(balanced, plan.stain_matrix(balanced)))
                     stains = [picture(_shrunk(each, 400), box, plan.mpp) for each in (rgb, after)]
                 break
     return found, stains
 
 
-def _outlines(nearby: Nearby, box: Box) -> dict[str, str]:
+def _outlines(table: NucleusTable, box: Box) -> dict[str, str]:
     """SVG paths of the sure and the doubtful nuclei, from the box's corner."""
-    nuclei = nearby(box)
-    starts, vertices = rings_of(nuclei)
+    nuclei = table.within(box, ["confidence", OUTLINE])
+    starts, vertices = rings_of(nuclei[OUTLINE])
     numbers = list(map(str, (vertices - box[:2]).ravel().tolist()))
     paths = {"sure": "", "doubtful": ""}
     for start, end, confidence in zip(starts, starts[1:], column(nuclei, "confidence"), strict=False):
@@ -139,7 +150,8 @@ def _outlines(nearby: Nearby, box: Box) -> dict[str, str]:
 
 def histograms(tally: Tally, spacing_um: NDArray[np.float64]) -> list[Picture]:
     """Each has four round intervals of ten bars; the end bars take what lies beyond."""
-    series = {title: tally.sample[name] for name, title in HISTOGRAMS.items()} | {"Nearest neighbour, µm": spacing_um}
+    series = {COLUMNS[name].heading: tally.sample[name][~np.isnan(tally.sample[name])] for name in HISTOGRAMS}
+    series["Nearest neighbour, µm"] = spacing_um
     drawn = []
     for title, values in series.items():
         if len(values):

@@ -5,6 +5,7 @@ level-0 pixel (x * 2**k, y * 2**k), so no level holds an id that level 0 lacks.
 """
 
 import json
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -112,3 +113,18 @@ def read_mask(store: Path, canvas: Box, box: Box) -> NDArray[np.int32]:
     for cell, chunk in _read_chunks(store, 0, canvas, box):
         labels[(cell & box).within(box)] = chunk[(cell & box).within(cell)]
     return labels
+
+
+def write_renumbered(source: Path, store: Path, new_ids: NDArray[np.int32]) -> None:
+    """A copy of a mask in which each id has become `new_ids[id]`."""
+    shutil.copytree(source, store, ignore=lambda folder, _: _chunk_rows(source, Path(folder)), dirs_exist_ok=True)
+    for path in source.glob("[0-9]*/[0-9]*/[0-9]*"):
+        labels = new_ids.take(np.frombuffer(CODEC.decode(path.read_bytes()), "<i4"))
+        if labels.any():
+            copy = store / path.relative_to(source)
+            copy.parent.mkdir(exist_ok=True)
+            files.write(copy, CODEC.encode(labels))
+
+
+def _chunk_rows(store: Path, folder: Path) -> list[str]:
+    return [path.name for path in folder.glob("[0-9]*")] if folder != store else []

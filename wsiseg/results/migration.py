@@ -24,9 +24,34 @@ def current(stored: Any) -> Any:
     added = {
         # Format 1 knew only H&E, and flagged what did not look like it.
         "assay": None if "not H&E" in (stored.get("flags") or ()) else "he",
+        "pools": _pools(stored),
         "model_version": str(settings.get("model_checksum"))[:8],
     }
     return added | stored | {"settings": {"given": given} | settings}
+
+
+def _pools(stored: dict[str, Any]) -> list[dict[str, Any]]:
+    """Sums from the means. Where regions overlap, a class of several has none: it would count nuclei twice."""
+    regions = stored.get("regions") or []
+    pools = [{"region_class": "all", "sums": _sums(stored)}]
+    overlap = sum(region["nuclei"] for region in regions) > (stored.get("nuclei") or 0)
+    for kind in dict.fromkeys(region["kind"] for region in regions if region["kind"] not in ("", "all")):
+        own = [region for region in regions if region["kind"] == kind]
+        if len(own) == 1 or not overlap:
+            pools += [{"region_class": kind, "sums": _sums(region)} for region in own]
+    return pools
+
+
+def _sums(group: dict[str, Any]) -> dict[str, Any]:
+    count, figures = group.get("nuclei") or 0, group.get("figures") or {}
+    means = {name: value or 0 for name, value in figures.items() if name.startswith("mean_")}
+    area, spread = means.get("mean_area_um2", 0), figures.get("area_cv") or 0
+    return {
+        "nuclei": count,
+        "tissue_mm2": figures.get("tissue_mm2") or 0,
+        "ratios": {name: [mean * count, count] for name, mean in means.items()},
+        "spreads": {"area_cv": [count, area * count, area**2 * (1 + spread**2) * count]},
+    }
 
 
 def failed_attempt(folder: Path) -> str | None:

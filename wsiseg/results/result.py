@@ -2,18 +2,22 @@
 
 import csv
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import shapely
 
 from wsiseg import extras, files
 from wsiseg.errors import SlideError, UsageError, WsisegError
+from wsiseg.geometry import Box
+from wsiseg.results.ground import read_ground
 from wsiseg.results.spreadsheet import as_text
 from wsiseg.results.summary import MASK, SUMMARY, TABLE, Summary, read_summary
+from wsiseg.results.table import open_table
+from wsiseg.slides.annotations import Annotation
 
 if TYPE_CHECKING:
     import zarr
@@ -40,7 +44,20 @@ class Result:
 
     def table(self, columns: list[str] | None = None) -> pa.Table:
         """One row per nucleus; `outline` is WKB."""
-        return pq.read_table(self._file(TABLE), columns=columns)
+        return open_table(self._file(TABLE)).read(columns)
+
+    def nuclei(self, box: tuple[float, float, float, float], columns: list[str] | None = None) -> pa.Table:
+        """The rows of the nuclei whose bounding boxes reach into (left, top, right, bottom), in level-0 pixels."""
+        return open_table(self._file(TABLE)).within(Box(*box), columns)  # type: ignore[arg-type]
+
+    def batches(self, columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """Every row of the table, some thousands at a time."""
+        return open_table(self._file(TABLE)).batches(columns)
+
+    def regions(self) -> list[Annotation]:
+        """The regions and TMA cores, each with its `name`, `kind` and level-0 `polygon`. Format 1 kept no polygons."""
+        ground = read_ground(self.folder)
+        return ground.regions if ground else []
 
     def mask(self, level: int = 0) -> "zarr.Array[Any]":
         """A level of the mask, which is read only where it is indexed."""
@@ -50,11 +67,11 @@ class Result:
 
     def to_csv(self, path: str | Path) -> None:
         """The table with its outlines as WKT."""
-        table = pq.ParquetFile(self._file(TABLE))
         with files.atomic(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
-            writer.writerow(table.schema_arrow.names)
-            for batch in table.iter_batches():
+            names = [name for name in open_table(self._file(TABLE)).names if name not in ("regions", "region_classes")]
+            writer.writerow(names)
+            for batch in self.batches(names):
                 cells = {name: batch[name].cast(pa.string()).to_pylist() for name in batch.schema.names[:-1]}
                 if "region" in cells:
                     cells["region"] = map(as_text, cells["region"])
@@ -68,10 +85,9 @@ class Result:
                 f"{path}: TIAToolbox needs SQLite extensions, which this Python was built without. "
                 "Install wsiseg under another Python, such as your distribution's or conda's."
             )
-        table = pq.ParquetFile(self._file(TABLE))
         with files.atomic(Path(path)) as draft:
             store = storage.SQLiteStore(draft)
-            for batch in table.iter_batches():
+            for batch in self.batches():
                 rows = batch.drop_columns(["outline"]).to_pylist()
                 pairs = zip(_outlines(batch), rows, strict=True)
                 annotations = [storage.Annotation(polygon, row | {"type": "Nucleus"}) for polygon, row in pairs]

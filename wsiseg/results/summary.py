@@ -3,15 +3,20 @@
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+import orjson
+from pydantic import BaseModel
 
 from wsiseg import files
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Box, Pair
+from wsiseg.measurements.grading import Grading
+from wsiseg.results import migration
 from wsiseg.results.provenance import Provenance
+from wsiseg.results.sums import Figures as Figures
+from wsiseg.results.sums import Sums
 from wsiseg.slides.pixel_size import MppSource
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 SUMMARY = "summary.json"
 # A pending or failed attempt on a slide whose folder holds earlier results, which it must leave as they are.
@@ -23,17 +28,49 @@ REGIONS = "regions.csv"
 REPORT = "report.html"
 PICTURES = "report.json"
 THUMBNAIL = "thumbnail.jpg"
-OUTPUTS = (MASK, TABLE, GEOJSON, REGIONS, PICTURES, THUMBNAIL, REPORT)
+GROUND = "ground.json"
+COVER = "cover.png"
+OVERVIEW = "overview.jpg"
+COMPARISON = "comparison.parquet"
+# The table and mask as they were segmented, once redrawn regions have left some nuclei out.
+SEGMENTED = "segmented"
+OUTPUTS = (MASK, TABLE, GEOJSON, REGIONS, PICTURES, THUMBNAIL, REPORT, GROUND, COVER, OVERVIEW, COMPARISON, SEGMENTED)
 
 Status = Literal["pending", "done", "empty", "partial", "failed"]
-Figures = dict[str, float | None]
+# The class that stands for everything that was analysed.
+ALL = "all"
 
 
 class Region(BaseModel):
+    """A region or a TMA core. A missing core has no nuclei and no figures."""
+
     name: str
     kind: str
-    nuclei: int
+    nuclei: int | None
     figures: Figures
+    is_core: bool = False
+    is_missing: bool = False
+    case: str = ""
+    metadata: dict[str, str] = {}
+
+
+class Pool(BaseModel):
+    """What a slide adds to one row of `cases.csv`. In TMA cores it has their `case`, or else the name of one `core`."""
+
+    case: str = ""
+    core: str = ""
+    region_class: str
+    sums: Sums
+
+
+class HotSpot(BaseModel):
+    """The circle that holds the cells, which are `among` those of one type, or "all"."""
+
+    x_px: float
+    y_px: float
+    radius_um: float
+    percent: float
+    among: str
 
 
 class Summary(BaseModel):
@@ -50,7 +87,14 @@ class Summary(BaseModel):
     figures: Figures = {}
     flags: dict[str, str] = {}
     regions: list[Region] = []
+    assay: Literal["he", "ihc"] | None = None
+    types: tuple[str, ...] = ()
+    dab: Grading | None = None
+    hot_spot: HotSpot | None = None
+    pools: list[Pool] = []
     scores: dict[str, float] = {}
+    confusion: dict[str, dict[str, int]] = {}
+    truth_notes: list[str] = []
     unreadable_px: list[Box] = []
 
     width_px: int | None = None
@@ -65,6 +109,7 @@ class Summary(BaseModel):
 
     settings: Provenance | None = None
     model: str | None = None
+    model_version: str | None = None
     model_licence: str | None = None
     devices: list[str] = []
     versions: dict[str, str] = {}
@@ -87,10 +132,10 @@ class Summary(BaseModel):
 def read_summary(path: Path) -> Summary | None:
     """None if there is no such file."""
     try:
-        summary = Summary.model_validate_json(path.read_bytes())
+        summary = Summary.model_validate(migration.current(orjson.loads(path.read_bytes())))
     except FileNotFoundError:
         return None
-    except ValidationError as error:
+    except ValueError as error:
         raise SlideError(f"{path}: damaged, or not wsiseg's. Move its folder away, or use --overwrite.") from error
     if summary.format_version > FORMAT_VERSION:
         raise SlideError(f"{path}: made by a newer wsiseg. Upgrade wsiseg, or use another output folder.")

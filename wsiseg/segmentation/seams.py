@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wsiseg.geometry import Box
 from wsiseg.nuclei.shapes import Shapes, paint, solid_runs
 from wsiseg.segmentation.plan import Plan
-from wsiseg.segmentation.table import CARRIED, boxes_of, column, describe, no_nuclei, numbered, shapes_of, touching
+from wsiseg.segmentation.table import boxes_of, column, no_nuclei, numbered, shapes_of, touching, with_shapes
 
 DUPLICATE_SHARE = 1 / 3
 
@@ -57,7 +57,7 @@ def settle(plan: Plan, tile: int, read: Callable[[int], pa.RecordBatch]) -> tupl
             np.array([edges], np.int32) + np.array([box[:2] * 2], np.int32), np.array([0, len(runs)], np.int32), runs
         )
         if not (_bitmap(rest, 0, box) & lost).any():  # Filling a hole would take lost pixels back.
-            trimmed.append(describe(rest, plan.mpp, {name: column(own, name)[[index]] for name in CARRIED}))
+            trimmed.append(with_shapes(own.slice(index, 1), rest, plan.mpp))
     return kept, pa.concat_batches(trimmed)
 
 
@@ -66,13 +66,10 @@ def _bitmap(shapes: Shapes, index: int, box: Box) -> NDArray[np.bool_]:
     return paint(one, np.ones(1, np.int32), box) > 0
 
 
-def apply(
-    own: pa.RecordBatch, kept: NDArray[np.bool_], trimmed: pa.RecordBatch, first_id: int, box: Box | None = None
+def final_nuclei(
+    own: pa.RecordBatch, kept: NDArray[np.bool_], trimmed: pa.RecordBatch, first_id: int
 ) -> pa.RecordBatch:
-    """A tile's final nuclei with their ids; with `box`, only those that touch it."""
-    own = own.add_column(0, "id", pa.array((np.cumsum(kept) + first_id - 1).astype(np.int32)))
-    final = own.filter(kept if box is None else kept & touching(own, box))
-    if not len(trimmed):
-        return final
-    added = numbered(trimmed, first_id + int(kept.sum()))
-    return pa.concat_batches([final, added if box is None else added.filter(touching(added, box))])
+    """What settling leaves of a tile, with ids."""
+    if not kept.all():
+        own = pa.concat_batches([own.filter(kept), trimmed]) if len(trimmed) else own.filter(kept)
+    return numbered(own, first_id)

@@ -1,37 +1,42 @@
 """Nuclei as an Arrow table: measurements, outline, and the runs of pixels from which both come."""
 
+from functools import cache
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from wsiseg.geometry import Box, Pair
-from wsiseg.measurements.morphometry import Columns, measure
+from wsiseg.measurements import registry
+from wsiseg.measurements.inputs import Shaped
 from wsiseg.nuclei.shapes import Shapes
 
 EDGES = ("left", "top", "right", "bottom")
-STAINING = ("haematoxylin_mean", "haematoxylin_std", "eosin_mean", "eosin_std")
 # What a nucleus keeps when its shape is trimmed. `claim` is how deep its centre lies in its tile's core.
-CARRIED = (*STAINING, "confidence", "claim")
+CARRIED = pa.schema([*((each.name, each.type) for each in registry.columns_of(registry.OF_PIXELS)), ("claim", "f4")])
 
 
-def describe(shapes: Shapes, mpp: Pair, carried: Columns) -> pa.RecordBatch:
-    """One row for each shape that is not empty. `carried` has one value for each shape."""
+def with_shapes(carried: pa.RecordBatch, shapes: Shapes, mpp: Pair) -> pa.RecordBatch:
+    """One row for each shape that is not empty. `carried` has a row for each shape."""
     solid = np.diff(shapes.starts) > 0
-    shapes = Shapes(shapes.boxes[solid], np.r_[0, shapes.starts[1:][solid]].astype(np.int32), shapes.runs)
-    measured, starts, vertices = measure(shapes, mpp)
+    if not solid.all():
+        carried = carried.filter(solid)
+        shapes = Shapes(shapes.boxes[solid], np.r_[0, shapes.starts[1:][solid]].astype(np.int32), shapes.runs)
+    shaped = Shaped(shapes, mpp)
     return pa.record_batch(
-        measured
-        | {name: carried[name][solid].astype(np.float32) for name in CARRIED}
+        registry.measure(registry.OF_SHAPE, shaped, len(carried))
+        | {name: carried[name] for name in CARRIED.names}
         | dict(zip(EDGES, shapes.boxes.T, strict=True))
         | {
-            "ring": pa.ListArray.from_arrays(starts * 2, vertices.ravel()),
+            "ring": pa.ListArray.from_arrays(shaped.outlines.starts * 2, shaped.outlines.vertices.ravel()),
             "runs": pa.ListArray.from_arrays(shapes.starts * 3, shapes.runs.ravel()),
         }
     )
 
 
-def column(nuclei: pa.RecordBatch, name: str) -> NDArray[np.floating]:
-    values: NDArray[np.floating] = nuclei[name].to_numpy()
+def column(nuclei: pa.RecordBatch | pa.Table, name: str) -> NDArray[np.floating]:
+    """Null becomes NaN."""
+    values: NDArray[np.floating] = nuclei[name].to_numpy(zero_copy_only=False)
     return values
 
 
@@ -60,10 +65,12 @@ def rings_of(nuclei: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.inte
     return _ragged(nuclei["ring"], 2)
 
 
-def numbered(nuclei: pa.RecordBatch, first: int) -> pa.RecordBatch:
-    return nuclei.add_column(0, "id", pa.array(np.arange(first, first + len(nuclei), dtype=np.int32)))
-
-
+@cache
 def no_nuclei() -> pa.RecordBatch:
     shapes = Shapes(np.zeros((0, 4), np.int32), np.zeros(1, np.int32), np.zeros((0, 3), np.uint16))
-    return describe(shapes, (1.0, 1.0), dict.fromkeys(CARRIED, np.zeros(0)))
+    return with_shapes(pa.RecordBatch.from_pylist([], CARRIED), shapes, (1.0, 1.0))
+
+
+def numbered(nuclei: pa.RecordBatch, first: int) -> pa.RecordBatch:
+    """With ids that count on from `first`. Ids run through the tiles in order, and through each tile's rows."""
+    return nuclei.add_column(0, "id", pa.array(np.arange(first, first + len(nuclei), dtype=np.int32)))

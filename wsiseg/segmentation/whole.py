@@ -31,7 +31,7 @@ def segment_whole(slide: Slide, survey: Survey, segmenter: Segmenter) -> pa.Reco
         parts.append(nuclei)
     settled, first_id = [numbered(no_nuclei(), 1)], 1
     for tile, own in enumerate(parts):
-        settled.append(seams.apply(own, *seams.settle(survey.plan, tile, parts.__getitem__), first_id))
+        settled.append(seams.final_nuclei(own, *seams.settle(survey.plan, tile, parts.__getitem__), first_id))
         first_id += len(settled[-1])
     return pa.concat_batches(settled)
 
