@@ -8,10 +8,10 @@ export function legendOf(stage) {
   if (stage.shown.nuclei && stage.nuclei) {
     const { title, labels, colours, ramp } = stage.nuclei.colouring;
     const kinds = labels.map((label, kind) => ({ label, kind, colour: colours[kind], isShown: !stage.hidden.has(kind) }));
-    if (showsOutlines(stage.camera)) Object.assign(legend, { title, ramp, kinds });
+    if (showsOutlines(stage)) Object.assign(legend, { title, ramp, kinds });
     else {
       const counted = kinds.length > 1 && !ramp ? kinds.map((kind) => ({ ...kind, colour: null })) : [];
-      Object.assign(legend, { title: "Nuclei per mm²", ramp: stage.density.facts?.ramp, kinds: counted });
+      Object.assign(legend, { title: stage.density.facts?.title, ramp: stage.density.facts?.ramp, kinds: counted });
     }
   }
   const places = new Map(stage.places.map(({ kind, colour }) => [kind, { label: kind, colour }]));

@@ -7,16 +7,15 @@ const CELL_UM = 256;
 // A nucleus belongs to the cell of its centre, and may reach this far beyond it.
 const REACH_UM = 30;
 const KEPT_CELLS = 300;
-// Beyond either of these, the density map is shown.
-const FARTHEST_UM = 1.6;
+// On a large screen, the density map is shown from this area on.
 const LARGEST_VIEW_UM2 = 6e6;
 // Nearer than this, outlines are few enough to draw anew in each frame. Farther, each cell is kept as a picture.
 const NEAR_UM = 0.35;
 const FRAME_BUDGET_MS = 12;
 const NEAR_MISS_PX = 6;
 
-export function showsOutlines({ place, screen }) {
-  return place.um <= FARTHEST_UM && screen.width * screen.height * place.um ** 2 <= LARGEST_VIEW_UM2;
+export function showsOutlines({ scene, camera: { place, screen } }) {
+  return place.um <= scene.farthestOutlines && screen.width * screen.height * place.um ** 2 <= LARGEST_VIEW_UM2;
 }
 
 export class Nuclei {

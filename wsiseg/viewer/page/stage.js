@@ -78,7 +78,7 @@ export class Stage {
 
   /** Mark the nucleus at a point of the screen, and give it. Without a point, mark none. */
   choose(...point) {
-    const canChoose = point.length && this.nuclei && showsOutlines(this.camera);
+    const canChoose = point.length && this.nuclei && showsOutlines(this);
     this.chosen = canChoose ? this.nuclei.at(this.camera, ...point, this.hidden) : null;
     this.redraw();
     return this.chosen;
@@ -121,7 +121,7 @@ export class Stage {
     this.tiles.draw(context, camera);
     if (shown.leftOut) this.leftOut?.draw(context, camera);
     if (shown.nuclei && this.nuclei) {
-      if (showsOutlines(camera)) isFinished = this.nuclei.draw(context, camera, { ...shown, hidden: this.hidden });
+      if (showsOutlines(this)) isFinished = this.nuclei.draw(context, camera, { ...shown, hidden: this.hidden });
       else this.density.draw(context, camera);
     }
     drawPlaces(context, camera, this.places);

@@ -53,6 +53,7 @@ export class Viewer {
 
   #onBatch(batch) {
     this.list.show(batch);
+    if (batch.problem) say("trouble", batch.problem);
     const listed = batch.slides.find(({ id }) => id === this.slide?.id);
     if (listed && (listed.version !== this.slide.version || listed.status !== this.slide.status)) this.#open(readAddress());
     if (readAddress().id) return;
@@ -131,6 +132,7 @@ export class Viewer {
   #onReviewed(slide) {
     const verdict = slide.review?.verdict ?? null;
     this.list.setVerdict(slide.id, verdict);
+    if (slide.problem) say("trouble", slide.problem);
     if (slide === this.slide) showTitle({ ...slide, verdict });
   }
 
