@@ -7,13 +7,14 @@ from typing import Annotated
 import typer
 
 import wsiseg
-from wsiseg.cli import evaluate, export, models, results, run, train
+from wsiseg.cli import evaluate, export, models, results, run, train, view
 from wsiseg.errors import UsageError, WsisegError
 from wsiseg.files import printable
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
     run.run,
+    view.view,
     results.status,
     results.report,
     export.export,

@@ -11,7 +11,9 @@ from wsiseg.cli import options
 
 def view(
     results: options.Results = Path("results"),
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", show_default=False, help="By default, any free one.")] = 0,
+    port: Annotated[
+        int, Option(min=0, max=65535, metavar="N", show_default=False, help="By default, any free one.")
+    ] = 0,
     browser: Annotated[bool, Option(help="Open the address in a browser.")] = True,
 ) -> None:
     """Look at any place on any slide in a browser, and accept or reject it."""

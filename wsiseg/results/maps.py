@@ -12,11 +12,10 @@ from PIL.PngImagePlugin import PngInfo
 
 from wsiseg import files
 from wsiseg.geometry import Pair
+from wsiseg.results.summary import COVER, OVERVIEW
 from wsiseg.segmentation.plan import Survey
 from wsiseg.slides.slide import Level, Slide
 
-COVER = "cover.png"
-OVERVIEW = "overview.jpg"
 # An overview is kept if the slide's coarsest level has over this many times its pixels.
 OVERVIEW_GAIN = 8
 

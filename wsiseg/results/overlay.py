@@ -1,5 +1,6 @@
 """The viewer's picture of a box, as an image."""
 
+from collections.abc import Sequence
 from math import ceil
 from typing import TYPE_CHECKING
 
@@ -28,14 +29,14 @@ SHIFT = 4
 THICK_LINES_BELOW_UM = 0.35
 
 
-def overlay(result: "Result", box: Box | None, colour_by: str | None, legend: bool) -> Image.Image:
+def overlay(result: "Result", corners: Sequence[float] | None, colour_by: str | None, legend: bool) -> Image.Image:
     """See `Result.overlay`."""
     chosen, summary = colouring(result, colour_by), result.summary
     assert summary.settings is not None
     mpp, ground = summary.settings.mpp, read_ground(result.folder)
     with Source(result.folder, summary).open() as slide:
         bounds = slide.bounds or slide.canvas
-        box = box or bounds
+        box = bounds if corners is None else Box(*map(round, corners))
         if (box & slide.canvas).empty:
             raise UsageError(
                 f"{summary.slide}: the box {tuple(box)} holds none of the slide. Give (left, top, right, bottom) "
