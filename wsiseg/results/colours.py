@@ -34,7 +34,8 @@ def type_colours(names: Sequence[str]) -> list[Colour]:
 def ramp(steps: int, start: float = 0) -> list[Colour]:
     """Viridis, from dark to light. A `start` above 0 leaves out the purples, which haematoxylin would hide."""
     levels = np.linspace(255 * start, 255, steps).round().astype(np.uint8)
-    return [(red, green, blue) for blue, green, red in cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS)[:, 0].tolist()]
+    bgr = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS).reshape(-1, 3)
+    return [(red, green, blue) for blue, green, red in bgr.tolist()]
 
 
 def css(colour: Colour) -> str:
