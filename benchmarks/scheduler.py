@@ -9,7 +9,6 @@ from contextlib import ExitStack
 import typer
 
 from benchmarks.measure import fresh
-from wsiseg.batch import pipeline
 from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.finding import SETTLING, TILES_PER_SETTLING, Settle
 from wsiseg.batch.runner import tiles_per_task
@@ -25,7 +24,6 @@ def main(tiles: int = 100_000, workers: int = 200) -> None:
     """Tasks are sized, and as many are kept in flight, as for `workers`."""
     model, settings, folder = find_model("kfcm"), Settings(), fresh("scheduler").resolve()
     attempt, size = Attempt.of(Entry("none", folder / "none"), folder, model, settings), tiles_per_task(workers)
-    pipeline.open_work(attempt)
 
     def stages(count: int):
         # A slide has a task to settle every eight tiles, and one to paint every four.

@@ -85,4 +85,4 @@ def run(
 
     paths = [Path(inputs)] if isinstance(inputs, str | Path) else [Path(path) for path in inputs]
     chosen = load(Settings, Path(config) if config else None, settings)
-    return [Result(*pair) for pair in run_batch(paths, Path(output), chosen, Observer(), client).items()]
+    return [Result(end.folder, end.summary) for end in run_batch(paths, Path(output), chosen, Observer(), client)]

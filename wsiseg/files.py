@@ -1,8 +1,9 @@
 """Writing files so that a reader never sees half of one."""
 
+import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DRAFT_SUFFIX = ".wsiseg-draft"
@@ -28,3 +29,14 @@ def write(path: Path, content: str | bytes) -> None:
     """Replace `path` in one step. Text is UTF-8."""
     with atomic(path) as draft:
         draft.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+def look_afresh(folder: Path, depth: int = 0) -> None:
+    """Make NFS forget which files it found absent in a folder, and in those `depth` levels below it.
+
+    It remembers that for up to a minute, although another machine has written them since, unless the folder is opened.
+    """
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries if depth else ():
+            if entry.is_dir():
+                look_afresh(Path(entry), depth - 1)

@@ -38,7 +38,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(command, large, tmp_path, r
     wait_for(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in children), 20)
     assert "1 pending" in cli("status", tmp_path)
     kept = parts(tmp_path)
-    monkeypatch.setattr("wsiseg.batch.folder.tidy", lambda *_: None)
+    monkeypatch.setattr("wsiseg.results.publishing.tidy", lambda *_, **__: None)
     assert_same_nuclei(run(large[0], ".", tile_size=256)[0], large[1])
     assert kept.items() <= parts(tmp_path).items()
 

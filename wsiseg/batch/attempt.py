@@ -9,6 +9,8 @@ from pathlib import Path
 import wsiseg
 from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import Model
+from wsiseg.results.provenance import DEFAULTED
+from wsiseg.results.publishing import WORK
 from wsiseg.segmentation.method import Method
 from wsiseg.settings import Assay, DabIn, DabThresholds, Device, Settings
 
@@ -19,11 +21,18 @@ def process_name() -> str:
 
 @dataclass(frozen=True)
 class Attempt:
-    """One run's attempt at one slide. `driver` names the command's process, and `version` is its wsiseg's."""
+    """One run's attempt at one slide.
+
+    `evidence` is a folder in which a worker that dies leaves a trace. `given` has the settings that were not left to
+    their defaults. `driver` names the command's process, and `version` is its wsiseg's.
+    """
 
     entry: Entry
     folder: Path
+    evidence: Path
     method: Method
+    given: dict[str, str]
+    overwrite: bool
     device: Device
     mpp: float | None
     assay: Assay
@@ -39,6 +48,9 @@ class Attempt:
         return cls(
             entry=entry,
             folder=folder,
+            evidence=folder / WORK / "evidence",
+            given={name: str(getattr(settings, name)) for name in DEFAULTED if name in settings.model_fields_set},
+            overwrite=settings.overwrite,
             method=Method.of(model, settings),
             device=settings.device,
             mpp=settings.mpp,

@@ -3,19 +3,23 @@
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple
 
-from wsiseg.batch import folder as results
-from wsiseg.batch import pipeline
+from wsiseg.batch import pipeline, reuse
 from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.finding import SURVEYING, Inspect, Inspection
+from wsiseg.batch.folder import check_place
+from wsiseg.batch.places import Places
 from wsiseg.batch.runner import LOG, shard_of
 from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
 from wsiseg.batch.stage import Outcome, Stages, run_one
 from wsiseg.cluster.workers import Cluster
 from wsiseg.inputs.discovery import find_slides
+from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import find_model
 from wsiseg.settings import Settings
 
@@ -45,8 +49,10 @@ class Estimate(NamedTuple):
 def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Callable[[Checked], None]) -> Estimate:
     """Show each slide, and estimate what the rest of the batch would take on this machine's CPU."""
     model, entries = find_model(settings.model), find_slides(inputs, settings)
-    results.check_place(output, entries)
-    placed = list(zip(entries, results.choose_folders(output, entries), strict=True))[shard_of(settings)]
+    check_place(output, entries)
+    output = output.absolute()
+    places = Places(output, entries)
+    places.preview()
     areas = []
 
     def on_end(name: str, end: Checked | Outcome) -> None:
@@ -59,24 +65,29 @@ def dry_run(inputs: Sequence[Path], output: Path, settings: Settings, show: Call
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="wsiseg-")))
         here = settings.model_copy(update={"scheduler": None, "cluster": None, "device": "cpu"})
         cluster = Cluster(stack, here, model, [], scratch / LOG, None)
-        attempts = ((Attempt.of(entry, scratch / folder.name, model, here), folder) for entry, folder in placed)
-        slides = (
-            ActiveSlide(attempt, _stages(attempt, folder, here.overwrite), partial(on_end, attempt.entry.name))
-            for attempt, folder in attempts
-        )
-        Dispatcher(cluster, slides, lambda _: None).run()
+
+        def start(number: int, entry: Entry) -> ActiveSlide:
+            known = places.known(entry)
+            folder = output / known.folder if known and known.folder else scratch
+            attempt = replace(Attempt.of(entry, folder, model, here), evidence=scratch / str(number) / "evidence")
+            return ActiveSlide(attempt, _stages(attempt, places), partial(on_end, entry.name))
+
+        Dispatcher(cluster, starmap(start, enumerate(entries[shard_of(settings)])), lambda _: None).run()
     per_mm2 = model.card.needs.core_seconds_per_mm2 + REFINE_CORE_SECONDS_PER_MM2 * settings.refine
     seconds = START_SECONDS + (sum(areas) * per_mm2 + len(areas) * CORE_SECONDS_PER_SLIDE) / cluster.local_workers
     return Estimate(seconds, sum(areas) * MEGABYTES_PER_MM2 + len(areas) * MEGABYTES_PER_SLIDE, cluster.local_workers)
 
 
-def _stages(attempt: Attempt, folder: Path, overwrite: bool) -> Stages[Checked]:
-    old = pipeline.earlier_results(attempt, folder, overwrite)
-    is_done = False
-    if old:
-        provenance, _ = yield from pipeline.identify(attempt, old)
-        is_done = pipeline.can_reuse(attempt, folder, old, provenance, overwrite)
-    pipeline.open_work(attempt)
+def _stages(attempt: Attempt, places: Places) -> Stages[Checked]:
+    known, is_done = places.known(attempt.entry), False
+    pipeline.check_entry(attempt.entry)
+    # Reading a slide through is slow, so that is done only where it may have results: at this path, or at one now gone.
+    may_be_known = known is not None or places.has_moved_slides
+    content = (yield from pipeline.identify(attempt, known.content if known else None)) if may_be_known else None
+    if content and (folder := places.expected_folder(attempt.entry, content)):
+        old, provenance = pipeline.earlier_results(attempt, folder), pipeline.provenance_of(attempt, content)
+        decision = yield from reuse.decide(attempt, folder, old, provenance, bool(known and known.is_rechecked))
+        is_done = decision.action is reuse.Action.KEEP
     inspection = yield from run_one(SURVEYING, Inspect())
     inspection.problems.extend(filter(None, [attempt.entry.truth_problem]))
     return Checked(attempt.entry.name, inspection, is_done)

@@ -10,8 +10,9 @@ from wsiseg import files
 from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.stage import Phase, Stages, Task, run_all, run_one, spans
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Pair
+from wsiseg.results.journal import Content
 from wsiseg.results.provenance import Provenance
+from wsiseg.results.summary import Summary
 from wsiseg.timing import Stopwatch
 
 TILES_PER_SETTLING = 8
@@ -21,13 +22,6 @@ READING = Phase("reading")
 SURVEYING = Phase("surveying")
 SEGMENTING = Phase("segmenting", 0, 0.8)
 SETTLING = Phase("joining tiles", 0.8, 0.82)
-
-
-class Content(NamedTuple):
-    """The checksum of a slide's files, and the pixel size that they claim."""
-
-    checksum: str
-    file_mpp: Pair | None
 
 
 class Inspection(NamedTuple):
@@ -50,10 +44,27 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True)
 class Identify(Task[Content]):
+    """With no `checksum`, the slide is read through for one."""
+
+    stamp: str
+    checksum: str | None
+
     def run(self, attempt: Attempt, watch: Stopwatch) -> Content:
         from wsiseg.batch import steps
 
-        return steps.identify(attempt, watch)
+        return steps.identify(attempt, watch, self.stamp, self.checksum)
+
+
+@dataclass(frozen=True)
+class Recheck(Task[str | None]):
+    """What results of format 1 got wrong, if anything."""
+
+    summary: Summary
+
+    def run(self, attempt: Attempt, watch: Stopwatch) -> str | None:
+        from wsiseg.batch import steps
+
+        return steps.recheck(attempt, self.summary)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import traceback
 import uuid
 from collections.abc import Iterator
@@ -11,31 +12,39 @@ from pathlib import Path
 
 import distributed
 
-from wsiseg import watchdog
+from wsiseg import files, watchdog
 from wsiseg.batch.attempt import Attempt, process_name
-from wsiseg.batch.folder import WORK
 from wsiseg.batch.stage import Outcome, Task
-from wsiseg.cluster.checks import check_worker
+from wsiseg.cluster.checks import cannot_see, check_worker
 from wsiseg.errors import SlideError, UsageError, WorkerError, WsisegError
 from wsiseg.files import printable
 from wsiseg.timing import Stopwatch
 from wsiseg.tuning import tune_process
 
-ATTEMPTS = "attempts"
 MAX_CRASHES = 2
 # A worker that is killed leaves no traceback. That may be walltime, so one task is allowed many such deaths.
 MAX_KILLS = 8
 
 
-def worker_slot() -> int:
-    """This worker's place among those of its machine, by which it takes a GPU."""
-    return int(re.findall(r"\d+", f"0 {distributed.get_worker().name}")[-1])
+class _Crash(Exception):
+    """Its arguments are a message, and the traceback that the dying worker left."""
+
+
+def clear_evidence(attempt: Attempt) -> None:
+    """Before an attempt's first task, so that it is not held to what befell an earlier one."""
+    shutil.rmtree(attempt.evidence, ignore_errors=True)
+    attempt.evidence.mkdir(parents=True, exist_ok=True)
 
 
 def run_task(attempt: Attempt, task: Task[object]) -> Outcome:
     watch = Stopwatch()
     try:
-        check_worker(attempt.version, [attempt.folder, attempt.entry.path.parent])
+        check_worker(attempt.version, [])
+        files.look_afresh(attempt.folder)
+        files.look_afresh(attempt.evidence.parent, depth=2)
+        for path in (attempt.evidence, attempt.entry.path.parent):
+            if not os.path.exists(path):
+                return Outcome(error=cannot_see(path), unseen=path)
         worker = distributed.get_worker()
         is_apart = attempt.driver != process_name()
         if is_apart:
@@ -43,6 +52,8 @@ def run_task(attempt: Attempt, task: Task[object]) -> Outcome:
         with _evidence(attempt, task, may_exit=is_apart and worker.state.nthreads == 1):
             value = task.run(attempt, watch)
         return Outcome(value, dict(watch.seconds))
+    except _Crash as crash:
+        return Outcome(error=printable(crash.args[0]), traceback=crash.args[1])
     except Exception as error:
         return failure(attempt.entry.name, error)
 
@@ -65,7 +76,7 @@ def failure(name: str, error: Exception) -> Outcome:
 @contextmanager
 def _evidence(attempt: Attempt, task: Task[object], may_exit: bool) -> Iterator[None]:
     """Keep a file while a task runs. One that is left behind tells the next worker how its forerunner died."""
-    folder = attempt.folder / WORK / ATTEMPTS
+    folder = attempt.evidence
     label = f"{type(task).__name__}-{uuid.uuid5(uuid.NAMESPACE_OID, repr(task)).hex[:12]}"
     left = {}
     for entry in os.scandir(folder):
@@ -74,8 +85,7 @@ def _evidence(attempt: Attempt, task: Task[object], may_exit: bool) -> Iterator[
         except FileNotFoundError:
             continue
     if len(crashes := [text for text in left.values() if text]) >= MAX_CRASHES:
-        how = f"hung for {attempt.read_timeout_s:g} s" if crashes[0].startswith("Timeout") else "crashed"
-        raise SlideError(f"{attempt.entry.name}: reading it {how}, twice. Copy it again, or convert it to OME-TIFF.")
+        raise _Crash(f"{attempt.entry.name}: {_cause(crashes[-1], attempt.read_timeout_s)}", crashes[-1])
     if sum(name.startswith(label) for name in left) >= MAX_KILLS:
         raise SlideError(
             f"{attempt.entry.name}: {MAX_KILLS} workers were killed during one step of it. "
@@ -90,3 +100,15 @@ def _evidence(attempt: Attempt, task: Task[object], may_exit: bool) -> Iterator[
             yield
     finally:
         path.unlink(missing_ok=True)
+
+
+def _cause(trace: str, timeout_s: float) -> str:
+    """Blame the slide only for what happened while it was read."""
+    packages = re.findall(r'File ".*wsiseg[/\\](\w+)[/\\]', trace)
+    if trace.startswith("Timeout"):
+        return f"reading it hung for {timeout_s:g} s, twice. Copy it again, or convert it to OME-TIFF."
+    if "slides" in packages:
+        return "reading it crashed, twice. Copy it again, or convert it to OME-TIFF."
+    if "models" in packages:
+        return "the network crashed on it, twice. If it ran on a GPU, check the driver or give --device cpu."
+    return "a worker crashed twice, although not while reading it. Please report that, with wsiseg.log."

@@ -1,134 +1,159 @@
-"""One slide's way through a run: what can be reused, which stages follow which, and publishing."""
+"""One slide's way through a run: which stages follow which, and what is published at their end."""
 
+import logging
 import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from wsiseg.batch import folder as results
-from wsiseg.batch import writing
+from wsiseg import files
+from wsiseg.batch import reuse, writing
 from wsiseg.batch.attempt import Attempt
+from wsiseg.batch.ending import Ending
 from wsiseg.batch.finding import READING, Identify, find_nuclei
-from wsiseg.batch.folder import WORK
-from wsiseg.batch.guard import ATTEMPTS
+from wsiseg.batch.places import Places, blank_summary, regions_checksum
+from wsiseg.batch.reuse import Action, Decision
 from wsiseg.batch.stage import Stages, run_one
 from wsiseg.errors import SlideError
-from wsiseg.geometry import Pair
-from wsiseg.results.provenance import WORDS, Provenance
-from wsiseg.results.summary import (
-    GEOJSON,
-    MASK,
-    PICTURES,
-    SUMMARY,
-    TABLE,
-    THUMBNAIL,
-    Summary,
-    read_summary,
-)
+from wsiseg.inputs.entries import Entry
+from wsiseg.results import publishing
+from wsiseg.results.journal import Content, Note
+from wsiseg.results.provenance import Provenance
+from wsiseg.results.publishing import REVISED, SET_ASIDE
+from wsiseg.results.summary import SUMMARY, Summary, read_summary
 from wsiseg.slides import formats
 from wsiseg.slides.pixel_size import pixel_size
 from wsiseg.timing import Stopwatch
 
+FILE_HAS_CHANGED = Note(status="pending", message="The file has changed since these results were made.")
 
-def _provenance(attempt: Attempt, checksum: str, claimed: Pair | None) -> Provenance:
+log = logging.getLogger("wsiseg")
+
+
+def check_entry(entry: Entry) -> None:
+    """Raise if a slide cannot even be tried."""
+    if entry.problem:
+        raise SlideError(entry.problem)
+    for path in filter(None, (entry.path, entry.roi)):
+        if not os.path.exists(path):
+            raise SlideError(f"{path}: no such file. Check the path, and that its disk is mounted.")
+
+
+def identify(attempt: Attempt, known: Content | None) -> Stages[Content]:
+    """A slide is read through only if its stamp is new, and opened only if that or the release is."""
+    stamp = formats.stamp(attempt.entry.files)
+    checksum = known.checksum if known and known.stamp == stamp else None
+    if known and checksum and known.release == attempt.version:
+        return known
+    return (yield from run_one(READING, Identify(stamp, checksum)))
+
+
+def provenance_of(attempt: Attempt, content: Content) -> Provenance:
     entry, method = attempt.entry, attempt.method
     return Provenance(
-        slide_checksum=checksum,
+        slide_checksum=content.checksum,
         model_checksum=method.checksum,
         stain=method.stain,
         refine=method.refine,
         tile_size=method.tile_size,
-        mpp=pixel_size(entry.path.name, claimed, attempt.mpp, entry.mpp)[0],
-        regions_checksum=formats.digest((entry.roi,)) if entry.roi else None,
+        mpp=pixel_size(entry.path.name, content.file_mpp, attempt.mpp, entry.mpp)[0],
+        regions_checksum=regions_checksum(entry),
         assay=attempt.assay,
+        given=attempt.given,
     )
 
 
-def open_work(attempt: Attempt) -> None:
-    shutil.rmtree(attempt.folder / WORK / ATTEMPTS, ignore_errors=True)
-    (attempt.folder / WORK / ATTEMPTS).mkdir(parents=True, exist_ok=True)
-
-
-def earlier_results(attempt: Attempt, folder: Path, overwrite: bool) -> Summary | None:
-    """The summary of the results in `folder`, if it has any. Raises if the slide cannot even be tried."""
-    if attempt.entry.problem:
-        raise SlideError(attempt.entry.problem)
-    for path in filter(None, (attempt.entry.path, attempt.entry.roi)):
-        if not os.path.exists(path):
-            raise SlideError(f"{path}: no such file. Check the path.")
+def earlier_results(attempt: Attempt, folder: Path) -> Summary | None:
     try:
-        old = read_summary(folder / SUMMARY)
+        return read_summary(folder / SUMMARY)
     except SlideError:
-        if overwrite:
+        if attempt.overwrite:
             return None
         raise
-    return old if old and old.has_results else None
 
 
-def identify(attempt: Attempt, old: Summary | None) -> Stages[tuple[Provenance, str]]:
-    """(provenance, the slide's stamp). The slide is read only if its stamp is new."""
-    stamp = formats.stamp(attempt.entry.files)
-    if old and old.settings and old.slide_stamp == stamp:
-        return _provenance(attempt, old.settings.slide_checksum, old.file_mpp), stamp
-    open_work(attempt)
-    checksum, claimed = yield from run_one(READING, Identify())
-    return _provenance(attempt, checksum, claimed), stamp
+def process(
+    attempt: Attempt, places: Places, watch: Stopwatch, task_size: Callable[[], int], is_settled: bool
+) -> Stages[Ending | None]:
+    """None if the slide turns out to belong in another folder. One whose results are current yields no task.
 
-
-def can_reuse(attempt: Attempt, folder: Path, old: Summary, provenance: Provenance, overwrite: bool) -> bool:
-    """Whether earlier results are current and whole. Raises if they differ and may not be replaced."""
-    assert old.settings is not None
-    differences = [WORDS[name] for name in sorted(old.settings.differences(provenance))]
-    if differences and not overwrite:
-        cause = f"other settings ({', '.join(differences)})."
-        if differences == ["model"] and old.model == Path(attempt.method.model).name:
-            cause = (
-                f"other weights of {old.model}, in wsiseg {old.versions['wsiseg']}. "
-                "To keep them, give the file of those weights with --model."
-            )
-        raise SlideError(
-            f"{attempt.entry.name}: its results were made with {cause} "
-            "Use --overwrite to replace them, or -o for another folder."
-        )
-    is_whole = all((folder / name).exists() for name in (MASK, TABLE, GEOJSON, PICTURES, THUMBNAIL))
-    return not differences and old.succeeded and is_whole
-
-
-def stages(attempt: Attempt, overwrite: bool, watch: Stopwatch, task_size: Callable[[], int]) -> Stages[Summary]:
-    """The caller holds the slide's lock. A slide whose results are current yields no task."""
+    The caller holds the folder's lock. `is_settled` says that a copy has brought it up to date in this run.
+    """
     entry, folder = attempt.entry, attempt.folder
-    old = earlier_results(attempt, folder, overwrite)
-    provenance, stamp = yield from identify(attempt, old)
-    if old and can_reuse(attempt, folder, old, provenance, overwrite):
-        return (yield from _reuse(attempt, old, stamp))
+    publishing.recover(folder)
+    check_entry(entry)
+    content = yield from identify(attempt, places.listing(entry).content)
+    if places.place(entry, content) != folder:
+        return None
+    provenance = provenance_of(attempt, content)
+    old = _brought_back(attempt, earlier_results(attempt, folder), provenance)
+    decision = yield from reuse.decide(attempt, folder, old, provenance, places.listing(entry).is_rechecked)
 
-    results.record(folder, results.blank_summary(entry, "pending"))
-    open_work(attempt)
-    found = yield from find_nuclei(attempt, provenance, task_size)
-    blank = results.blank_summary(entry, "pending").model_copy(update={"settings": provenance, "slide_stamp": stamp})
-    yield from writing.write_outputs(attempt, found, blank, watch, task_size())
-    work = found.work
-    summary = read_summary(work / "staged" / SUMMARY)
-    assert summary is not None
-    if (
-        formats.stamp(entry.files) != stamp
-        or _provenance(attempt, provenance.slide_checksum, summary.file_mpp) != provenance
-    ):
-        shutil.rmtree(work, ignore_errors=True)
-        raise SlideError(f"{entry.name}: it changed while it was being read. Run again once it is fully copied.")
-    return results.publish(folder, work / "staged", keep_work=work if summary.status == "partial" else None)
+    copy_of = None
+    if old and decision.action is Action.KEEP:
+        places.update(entry, is_rechecked=old.format_version == 1)
+        original = places.original(entry, old)
+        copy_of = original.name if original else None
+        named = old if original else _named(old, attempt, places, content)
+        summary = old if original and is_settled else (yield from _keep(attempt, old, named, provenance))
+        publishing.tidy(folder)
+    else:
+        places.note(entry, FILE_HAS_CHANGED if places.listing(entry).earlier else None)
+        blank = _named(blank_summary(entry, "pending"), attempt, places, content)
+        blank.settings = provenance
+        summary = yield from _segment(attempt, blank, decision, watch, task_size)
+    places.update(entry, note=None, earlier=None)
+    summary = _named(summary, attempt, places, content)
+    return Ending(folder, summary, decision.action is Action.KEEP, decision.is_outdated, copy_of, decision.reason)
 
 
-def _reuse(attempt: Attempt, old: Summary, stamp: str) -> Stages[Summary]:
-    """Keep the nuclei, and bring what is said about them up to date."""
-    named = results.blank_summary(attempt.entry, old.status).model_dump(include={"slide", "path", "columns"})
-    summary = old.model_copy(update=named | {"slide_stamp": stamp})
-    if summary.slide != old.slide or not writing.is_derived_as_asked(attempt, summary):
-        open_work(attempt)
-        staged = attempt.folder / WORK / "revised"
+def _named(summary: Summary, attempt: Attempt, places: Places, content: Content) -> Summary:
+    entry = attempt.entry
+    own = {"slide": entry.name, "path": files.printable(entry.path), "columns": places.listing(entry).columns}
+    return summary.model_copy(update=own | {"slide_stamp": content.stamp})
+
+
+def _brought_back(attempt: Attempt, old: Summary | None, provenance: Provenance) -> Summary | None:
+    """The slide's results from among those set aside, as after two files have swapped names; or else `old`."""
+    if not (old and old.settings and old.settings.slide_checksum == provenance.slide_checksum):
+        for aside, summary in publishing.results_set_aside(attempt.folder.parent, provenance.slide_checksum):
+            if summary.settings and summary.format_version > 1 and not summary.settings.differences(provenance):
+                return publishing.bring_back(aside, attempt.folder)
+    return old
+
+
+def _keep(attempt: Attempt, old: Summary, summary: Summary, provenance: Provenance) -> Stages[Summary]:
+    """Keep the nuclei, and bring what is derived from them and said about them up to date."""
+    assert old.settings is not None
+    settings = old.settings.model_copy(update={"regions_checksum": provenance.regions_checksum})
+    summary = summary.model_copy(update={"settings": settings})
+    if (summary.slide, settings) != (old.slide, old.settings) or not writing.is_derived_as_asked(attempt, summary):
+        staged = attempt.folder / REVISED
+        shutil.rmtree(staged, ignore_errors=True)
         yield from writing.derive_again(attempt, summary, staged)
-        return results.publish(attempt.folder, staged, keep_work=None, replaces_all=False)
+        files.look_afresh(staged)
+        return publishing.publish(attempt.folder, staged)
     if summary != old:
         summary.save(attempt.folder / SUMMARY)
-    results.tidy(attempt.folder)
+    return summary
+
+
+def _segment(
+    attempt: Attempt, blank: Summary, decision: Decision, watch: Stopwatch, task_size: Callable[[], int]
+) -> Stages[Summary]:
+    assert blank.settings is not None
+    entry, folder = attempt.entry, attempt.folder
+    found = yield from find_nuclei(attempt, blank.settings, task_size)
+    yield from writing.write_outputs(attempt, found, blank, watch, task_size())
+
+    if (formats.stamp(entry.files), regions_checksum(entry)) != (blank.slide_stamp, blank.settings.regions_checksum):
+        shutil.rmtree(found.work, ignore_errors=True)
+        raise SlideError(f"{entry.name}: it changed while it was being read. Run again once it is fully copied.")
+    files.look_afresh(found.work, depth=1)
+    if decision.action is Action.SUPERSEDE:
+        log.info("%s: its earlier results go to %s, as %s.", entry.name, SET_ASIDE, decision.reason)
+        publishing.set_aside(folder)
+    publishing.discard(folder)
+    summary = publishing.publish(folder, found.work / "staged")
+    publishing.tidy(folder, keep_work=found.work if summary.status == "partial" else None)
     return summary

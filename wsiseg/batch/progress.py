@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
 from wsiseg import files
-from wsiseg.results.summary import Summary
+from wsiseg.batch.ending import Ending
 
 RUNS = ".runs"
 SAVE_EVERY_S = 2
@@ -34,7 +34,7 @@ class Observer:
     def progressed(self, progress: Progress) -> None:
         """Called often."""
 
-    def finished(self, summary: Summary, reused: bool) -> None:
+    def finished(self, ending: Ending) -> None:
         """Called once for each slide."""
 
 

@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -13,9 +13,11 @@ from distributed import Client
 from filelock import BaseFileLock, FileLock, Timeout
 
 import wsiseg
-from wsiseg.batch import folder as results
 from wsiseg.batch import pipeline
 from wsiseg.batch.attempt import Attempt, process_name
+from wsiseg.batch.ending import Ending
+from wsiseg.batch.folder import check_place, claim
+from wsiseg.batch.places import Places, blank_summary
 from wsiseg.batch.progress import Observer, Progress, ProgressFile, progress_file
 from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
 from wsiseg.batch.stage import Outcome
@@ -24,8 +26,10 @@ from wsiseg.errors import WsisegError
 from wsiseg.inputs.discovery import find_slides
 from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import Model, find_model
+from wsiseg.report.overview import refresh
+from wsiseg.results.journal import Note
 from wsiseg.results.ledger import MARKER
-from wsiseg.results.summary import Summary
+from wsiseg.results.locks import LOCK, PATIENCE_S, say_waiting
 from wsiseg.settings import Settings
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
@@ -49,46 +53,37 @@ def shard_of(settings: Settings) -> slice:
 
 def run_batch(
     inputs: Sequence[Path], output: Path, settings: Settings, observer: Observer, client: Client | None = None
-) -> dict[Path, Summary]:
-    """Each of this command's slides, by its folder."""
+) -> list[Ending]:
+    """How each of this command's slides ended, in the order of their names."""
     model, entries = find_model(settings.model), find_slides(inputs, settings)
     output = Path(os.path.abspath(output))
-    results.check_place(output, entries)
-    places = {entry.path.parent: entry.path for entry in entries[shard_of(settings)] if os.path.exists(entry.path)}
-    shared = [output / MARKER, *list(places.values())[:100]]
+    check_place(output, entries)
+    chosen = entries[shard_of(settings)]
+    one_in_each_folder = {entry.path.parent: entry.path for entry in chosen}
+    shared = [output / MARKER, *list(one_in_each_folder.values())[:100]]
     if model.path and model.source == str(model.path):
         shared.append(model.path)
     try:
         with ExitStack() as stack:
             workers = stack.enter_context(ExitStack())
             cluster = Cluster(workers, settings, model, shared, output / LOG, client)
-            results.claim(output)
+            claim(output)
             stack.enter_context(_logging_to(output / LOG))
-            placed = results.register(output, entries, shard_of(settings))
-            stack.callback(results.rebuild_overview, output)
+            places = Places(output, entries)
+            places.register(chosen)
+            stack.callback(refresh, output)
             stack.callback(workers.close)
-            log.info(
-                "wsiseg %s: %d slides; %s",
-                wsiseg.__version__,
-                len(placed),
-                settings.model_dump_json(exclude_defaults=True),
-            )
-            run = Run(
-                output,
-                _old_enough(placed, settings),
-                model,
-                settings,
-                cluster,
-                observer,
-                stack.enter_context(progress_file(output)),
-            )
+            given = settings.model_dump_json(exclude_defaults=True)
+            log.info("wsiseg %s: %d slides; %s", wsiseg.__version__, len(chosen), given)
+            ready = [entry for entry in chosen if not _is_left_for_later(entry, places, settings.min_age_minutes)]
+            run = Run(places, ready, model, settings, cluster, observer, stack.enter_context(progress_file(output)))
             stack.callback(run.unlock)
             Dispatcher(cluster, run.slides(), run.tick).run()
     except BrokenPipeError:
         raise
     except OSError as error:
         raise WsisegError(f"{output}: cannot be written ({error}). Put that right and run the same command.") from error
-    return {folder: run.summaries[folder] for _, folder in placed if folder in run.summaries}
+    return [run.endings[entry.path] for entry in chosen if entry.path in run.endings]
 
 
 @contextmanager
@@ -109,21 +104,17 @@ def _logging_to(path: Path) -> Iterator[None]:
             handler.close()
 
 
-def _old_enough(placed: list[tuple[Entry, Path]], settings: Settings) -> list[tuple[Entry, Path]]:
-    """Without the slides that may still be being copied. A copy can keep a file's mtime, but not its ctime."""
-    if not settings.min_age_minutes:
-        return placed
-    ready, limit = [], time.time() - 60 * settings.min_age_minutes
-    for entry, folder in placed:
-        if any(status.st_ctime > limit for status in _statuses(entry)):
-            log.warning(
-                "%s changed in the last %g minutes, so it is left for the next run.",
-                entry.name,
-                settings.min_age_minutes,
-            )
-        else:
-            ready.append((entry, folder))
-    return ready
+def _is_left_for_later(entry: Entry, places: Places, minutes: float) -> bool:
+    """Whether a slide may still be being copied. A copy can keep a file's mtime, but not its ctime."""
+    if not minutes or all(status.st_ctime <= time.time() - 60 * minutes for status in _statuses(entry)):
+        return False
+    with suppress(OSError):
+        if (known := places.listing(entry).content) and known.stamp == formats.stamp(entry.files):
+            return False
+    message = f"The file changed in the last {minutes:g} minutes, so it is left for the next run."
+    log.warning("%s: %s", entry.name, message)
+    places.note(entry, Note(status="pending", message=message))
+    return True
 
 
 def _statuses(entry: Entry) -> list[os.stat_result]:
@@ -134,56 +125,88 @@ def _statuses(entry: Entry) -> list[os.stat_result]:
 
 
 class Run:
-    """The slides of one command: their locks, their summaries, and how far they have come."""
+    """The slides of one command: their locks, how far they have come, and how they ended."""
 
     def __init__(
-        self, output: Path, placed: list[tuple[Entry, Path]], model: Model, settings: Settings, cluster: Cluster,
+        self, places: Places, entries: list[Entry], model: Model, settings: Settings, cluster: Cluster,
         observer: Observer, progress_file: ProgressFile,
     ) -> None:  # fmt: skip
-        self._output, self._model, self._settings, self._cluster = output, model, settings, cluster
-        self._observer, self._progress_file, self._waiting = observer, progress_file, deque(placed)
+        self._places, self._model, self._settings, self._cluster = places, model, settings, cluster
+        self._observer, self._progress_file, self._waiting = observer, progress_file, deque(entries)
         self._locks: dict[Path, BaseFileLock] = {}
+        # Slides that wait for a copy of theirs, by the folder that they share, and the folders that are up to date.
+        self._following: dict[Path, list[Entry]] = defaultdict(list)
+        self._settled: set[Path] = set()
         # A slide's cost is reckoned as its size on disk, and a megabyte for being a slide at all.
-        self._costs = {folder: sum(status.st_size for status in _statuses(entry)) + 1e6 for entry, folder in placed}
+        self._costs = {entry.path: sum(status.st_size for status in _statuses(entry)) + 1e6 for entry in entries}
         self._total, self._spent, self._reused = sum(self._costs.values()), 0.0, 0.0
         self._start, self._shown, self._overview_due = time.monotonic(), 0.0, time.monotonic() + 10
-        self.summaries: dict[Path, Summary] = {}
+        self.endings: dict[Path, Ending] = {}
 
     def slides(self) -> Iterator[ActiveSlide | None]:
         """A slide that another run holds goes to the back, and is taken up once that run lets go of it."""
-        refused = 0
-        while self._waiting:
-            entry, folder = self._waiting.popleft()
-            lock = FileLock(folder / results.LOCK, timeout=0)
-            try:
-                lock.acquire()
-            except Timeout:
-                self._waiting.append((entry, folder))
-                if (refused := refused + 1) >= len(self._waiting):
-                    refused = 0
-                    yield None
+        refused, busy_at, has_warned = 0, time.monotonic(), False
+        while self._waiting or self._locks:
+            if refused >= len(self._waiting):
+                refused = 0
+                if self._locks:
+                    busy_at = time.monotonic()
+                elif not has_warned and time.monotonic() - busy_at > PATIENCE_S:
+                    has_warned = True
+                    say_waiting(self._places.folder_of(self._waiting[0]))
+                yield None
                 continue
-            self._locks[folder] = lock
-            attempt, watch = Attempt.of(entry, folder, self._model, self._settings), Stopwatch()
-            stages = pipeline.stages(
-                attempt, self._settings.overwrite, watch, lambda: tiles_per_task(self._cluster.workers())
-            )
-            yield ActiveSlide(attempt, stages, partial(self._end, attempt, watch), watch)
+            entry = self._waiting.popleft()
+            folder = self._places.folder_of(entry)
+            if folder in self._locks:
+                self._following[folder].append(entry)
+            elif self._lock(entry, folder):
+                refused = 0
+                yield self._start_on(entry, folder)
+            else:
+                self._waiting.append(entry)
+                refused += 1
 
-    def _end(self, attempt: Attempt, watch: Stopwatch, end: Summary | Outcome) -> None:
+    def _lock(self, entry: Entry, folder: Path) -> bool:
+        lock = FileLock(folder / LOCK, timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            return False
+        if self._places.folder_of(entry) != folder:  # Another run has just moved it.
+            lock.release()
+            return False
+        self._locks[folder] = lock
+        return True
+
+    def _start_on(self, entry: Entry, folder: Path) -> ActiveSlide:
+        attempt, watch = Attempt.of(entry, folder, self._model, self._settings), Stopwatch()
+        stages = pipeline.process(attempt, self._places, watch, self._task_size, folder in self._settled)
+        return ActiveSlide(attempt, stages, partial(self._end, entry, folder), watch)
+
+    def _task_size(self) -> int:
+        return tiles_per_task(self._cluster.workers())
+
+    def _end(self, entry: Entry, folder: Path, end: Ending | Outcome | None) -> None:
         if isinstance(end, Outcome):
             if end.traceback:
                 log.info("%s", end.traceback)
-            end = results.blank_summary(attempt.entry, "failed", end.error or "")
+            end = Ending(folder, blank_summary(entry, "failed", end.error or ""))
             with suppress(OSError):  # The disk may be what failed.
-                results.record(attempt.folder, end)
-        self._locks.pop(attempt.folder).release()
-        reused = end.succeeded and "report" not in watch.seconds
-        self._spent += self._costs[attempt.folder]
-        self._reused += self._costs[attempt.folder] * (reused or end.status == "failed")
-        self.summaries[attempt.folder] = end
-        log.info("%s: %s%s. %s", end.slide, end.status, " earlier" * reused, end.message)
-        self._observer.finished(end, reused)
+                self._places.note(entry, Note(status="failed", message=end.summary.message))
+        self._locks.pop(folder).release()
+        self._waiting.extendleft(reversed(self._following.pop(folder, [])))
+        if end is None:
+            self._waiting.appendleft(entry)
+            return
+        summary = end.summary
+        if summary.has_results:
+            self._settled.add(folder)
+        self._spent += self._costs[entry.path]
+        self._reused += self._costs[entry.path] * (end.is_reused or summary.status == "failed")
+        self.endings[entry.path] = end
+        log.info("%s: %s%s. %s", summary.slide, summary.status, " earlier" * end.is_reused, summary.message)
+        self._observer.finished(end)
 
     def unlock(self) -> None:
         for lock in self._locks.values():
@@ -197,13 +220,13 @@ class Run:
         for slide in slides:
             phase, tasks = slide.stage.phase, len(slide.stage.tasks)
             done = len(slide.values) / tasks
-            spent += self._costs[slide.attempt.folder] * (phase.start + (phase.end - phase.start) * done)
+            spent += self._costs[slide.attempt.entry.path] * (phase.start + (phase.end - phase.start) * done)
             active[slide.attempt.entry.name] = f"{phase.name}, {done:.0%}" if tasks > 1 else phase.name
         fresh = spent - self._reused
         left = (now - self._start) * (self._total - spent) / fresh if fresh > 0 and now - self._start > 3 else None
         progress = Progress(
             slides=len(self._costs),
-            finished=len(self.summaries),
+            finished=len(self.endings),
             share=spent / max(self._total, 1),
             seconds_left=left,
             active=active,
@@ -212,5 +235,5 @@ class Run:
         self._progress_file.show(progress)
         if now > self._overview_due:
             with suppress(OSError):
-                results.rebuild_overview(self._output)
+                refresh(self._places.results)
             self._overview_due = now + max(OVERVIEW_EVERY_S, 100 * (time.monotonic() - now))

@@ -1,5 +1,6 @@
 """Feeding the cluster: a bounded window of tasks, from as many slides as it takes to fill it, earlier slides first."""
 
+import os
 import pickle
 import queue
 import uuid
@@ -11,7 +12,7 @@ from typing import Any, Protocol
 from distributed import Client, Future, get_worker
 
 from wsiseg.batch.attempt import Attempt
-from wsiseg.batch.guard import failure, run_task
+from wsiseg.batch.guard import clear_evidence, failure, run_task
 from wsiseg.batch.stage import Outcome, Stage, Stages, Task
 from wsiseg.errors import WorkerError
 from wsiseg.timing import Stopwatch
@@ -131,8 +132,10 @@ class Dispatcher:
                     slide.unsent.appendleft(index)
                 else:
                     raise WorkerError("The workers keep losing tasks. Look at their logs.")
-            elif outcome.is_fatal:
+            elif outcome.is_fatal or (outcome.unseen and os.path.exists(outcome.unseen)):
                 raise WorkerError(outcome.error)
+            elif outcome.unseen:
+                self._end(slide, _moved(slide))
             elif outcome.error:
                 self._end(slide, outcome)
             else:
@@ -141,10 +144,13 @@ class Dispatcher:
                 if len(slide.values) == len(slide.stage.tasks):
                     self._advance(slide, [slide.values[index] for index in range(len(slide.stage.tasks))])
 
-    def _advance(self, slide: ActiveSlide, values: Any) -> None:
+    def _advance(self, slide: ActiveSlide, values: list[Any] | None) -> None:
+        is_first = values is None
         try:
-            while not (stage := slide.stages.send(values)).tasks:
+            while not (stage := next(slide.stages) if values is None else slide.stages.send(values)).tasks:
                 values = []
+            if is_first:
+                clear_evidence(slide.attempt)
         except StopIteration as end:
             self._end(slide, end.value)
         except Exception as error:
@@ -157,6 +163,11 @@ class Dispatcher:
         slide.unsent.clear()
         self._open.remove(slide)
         slide.on_end(value)
+
+
+def _moved(slide: ActiveSlide) -> Outcome:
+    name = slide.attempt.entry.name
+    return Outcome(error=f"{name}: its folder was moved or unmounted during the run. Run the command again.")
 
 
 class _Call:

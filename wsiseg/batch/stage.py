@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from wsiseg.batch.attempt import Attempt
@@ -62,3 +63,5 @@ class Outcome:
     error: str | None = None
     traceback: str | None = None
     is_fatal: bool = False
+    # A folder that the worker does not see. If the command still does, the worker is unfit; if not, it has been moved.
+    unseen: Path | None = None

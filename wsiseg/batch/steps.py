@@ -6,14 +6,16 @@ from pathlib import Path
 
 from wsiseg.batch import outputs
 from wsiseg.batch.attempt import Attempt
-from wsiseg.batch.finding import Content, Inspection, Prepared
-from wsiseg.batch.folder import WORK
-from wsiseg.batch.guard import worker_slot
+from wsiseg.batch.finding import Inspection, Prepared
 from wsiseg.batch.worker_state import model_of, slide_of
 from wsiseg.batch.workspace import Workspace, workspace
+from wsiseg.cluster.slots import worker_slot
 from wsiseg.models.devices import choose_device
 from wsiseg.results.flags import quality_flags
+from wsiseg.results.journal import Content
 from wsiseg.results.provenance import Provenance
+from wsiseg.results.publishing import WORK
+from wsiseg.results.summary import Summary
 from wsiseg.segmentation.plan import Survey
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.tile import segment_tile
@@ -37,17 +39,29 @@ def inspect(attempt: Attempt) -> Inspection:
     return Inspection((plan.canvas.right, plan.canvas.bottom), plan.mpp[0], plan.tissue_mm2, problems)
 
 
-def identify(attempt: Attempt, watch: Stopwatch) -> Content:
+def identify(attempt: Attempt, watch: Stopwatch, stamp: str, checksum: str | None) -> Content:
     """An unusable slide fails at once."""
     slide = slide_of(attempt)
     pixel_size(slide.name, slide.mpp, attempt.mpp, attempt.entry.mpp)
     with watch("checksum"):
-        return Content(formats.digest(attempt.entry.files), slide.mpp)
+        checksum = checksum or formats.digest(attempt.entry.files)
+    return Content(stamp=stamp, checksum=checksum, file_mpp=slide.mpp, release=attempt.version)
+
+
+def recheck(attempt: Attempt, old: Summary) -> str | None:
+    """Survey a slide again, and say what its results of format 1 got wrong."""
+    assert old.settings is not None
+    plan = _survey(attempt).plan
+    if plan.assay == "ihc" or "not H&E" in old.flags:
+        return "its stain"
+    if plan.mpp != old.settings.mpp and "file" in (plan.mpp_source, old.mpp_source):
+        return "its pixel size"
+    return None
 
 
 def prepare(attempt: Attempt, watch: Stopwatch, provenance: Provenance) -> Prepared:
     """Survey the slide, unless an interrupted run with the same settings has."""
-    key = hashlib.sha256(f"{attempt.version} {provenance.model_dump_json()}".encode()).hexdigest()[:16]
+    key = hashlib.sha256(f"{attempt.version} {provenance.fingerprint}".encode()).hexdigest()[:16]
     space = Workspace(attempt.folder / WORK / key)
     found = earlier = space.earlier_survey()
     if found is None or found.plan.met_unreadable:

@@ -17,6 +17,7 @@ for command in (
     view.view,
     results.status,
     results.report,
+    results.forget,
     export.export,
     evaluate.evaluate,
     train.train,

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 
+from wsiseg.batch.ending import Ending
 from wsiseg.batch.progress import Observer, Progress
-from wsiseg.cli.console import duration, plain, slide_line
-from wsiseg.results.summary import Summary
+from wsiseg.cli.console import Remarks, duration, plain, slide_line
 
 LOG_EVERY_S = 60
 
 
-def describe(progress: Progress) -> str:
+def how_far(progress: Progress) -> str:
     left = "" if progress.seconds_left is None else f", about {duration(progress.seconds_left)} left"
     return f"{progress.share:.0%}, {progress.finished:,} of {progress.slides:,} slides{left}"
 
@@ -25,16 +25,22 @@ class Terminal(Observer):
 
     def __init__(self, bar: bars.Progress) -> None:
         self._bar, self._task, self._logged = bar, bar.add_task("starting", total=1), time.monotonic()
+        self._remarks = Remarks()
 
     def progressed(self, progress: Progress) -> None:
-        self._bar.update(self._task, completed=progress.share, description=describe(progress))
+        self._bar.update(self._task, completed=progress.share, description=how_far(progress))
         if self._bar.disable and time.monotonic() - self._logged > LOG_EVERY_S:
             self._logged = time.monotonic()
-            print(describe(progress), flush=True)
+            print(how_far(progress), flush=True)
 
-    def finished(self, summary: Summary, reused: bool) -> None:
-        facts = f"{summary.nuclei:,} nuclei{', from an earlier run' * reused}" if summary.has_results else ""
-        print(slide_line(summary.status, summary.slide, facts, summary.message), flush=True)
+    def finished(self, ending: Ending) -> None:
+        summary, facts = ending.summary, ""
+        if summary.has_results:
+            source = f"as a copy of {ending.copy_of}" if ending.copy_of else "from an earlier run" * ending.is_reused
+            facts = ", ".join(filter(None, (f"{summary.nuclei:,} nuclei", source)))
+        if ending.superseded:
+            facts += f". Its earlier results are set aside, as {ending.superseded}"
+        print(slide_line(summary.status, summary.slide, facts, self._remarks.about(summary)), flush=True)
 
 
 class _Warnings(logging.Handler):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Exit, Option
 
 from wsiseg.cli import options
-from wsiseg.cli.console import duration, plain, slide_line, tally
+from wsiseg.cli.console import Remarks, duration, nuclei_in, plain, slide_line, tally
 
 if TYPE_CHECKING:
     from wsiseg.batch.dry_run import Checked
@@ -56,19 +56,26 @@ def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
 
     try:
         with watching() as observer:
-            summaries = run_batch(inputs, output, settings, observer).values()
+            endings = run_batch(inputs, output, settings, observer)
     except KeyboardInterrupt:
         print("Stopped. The same command carries on from here.")
         raise
-    nuclei, spent = sum(summary.nuclei or 0 for summary in summaries), duration(time.monotonic() - start)
-    print(plain(f"{tally(s.status for s in summaries)}; {nuclei:,} nuclei in {spent}. Open {output / 'index.html'}"))
+    summaries = [ending.summary for ending in endings]
+    counted = list({ending.folder: ending.summary for ending in endings if ending.summary.has_results}.values())
+    if outdated := sum(ending.is_outdated for ending in endings):
+        print(
+            f"Kept the results of {outdated:,} slide{'s' * (outdated > 1)} that have the weights or defaults of an "
+            "earlier release. They are not pooled with newer ones. To redo them, add --overwrite."
+        )
+    statuses, spent = tally(summary.status for summary in summaries), duration(time.monotonic() - start)
+    print(plain(f"{statuses}; {nuclei_in(counted)} in {spent}. Open {output / 'index.html'}"))
     return all(summary.succeeded for summary in summaries)
 
 
 def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:
     from wsiseg.batch.dry_run import dry_run
 
-    verdicts = []
+    verdicts, remarks = [], Remarks()
 
     def show(slide: "Checked") -> None:
         verdicts.append("refused" if not slide.inspection else "done" if slide.is_done else "ready")
@@ -77,7 +84,9 @@ def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:
             facts = "{:,} x {:,} px, {:.4g} µm/px, {:.3g} mm² of tissue".format(
                 *found.size_px, found.mpp, found.tissue_mm2
             )
-            problems = " ".join(found.problems)
+            problems = " ".join(
+                filter(None, (remarks.shorten(slide.name, text, "(See above.)") for text in found.problems))
+            )
         print(slide_line(verdicts[-1], slide.name, facts, problems), flush=True)
 
     estimate = dry_run(inputs, output, settings, show)

@@ -17,6 +17,8 @@ def check_worker(version: str, paths: list[Path]) -> None:
         )
     for path in paths:
         if not os.path.exists(path):
-            raise WorkerError(
-                f"The worker on {socket.gethostname()} cannot see {path}. Mount it there at the same path."
-            )
+            raise WorkerError(cannot_see(path))
+
+
+def cannot_see(path: Path) -> str:
+    return f"The worker on {socket.gethostname()} cannot see {path}. Mount it there at the same path."

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -106,7 +107,8 @@ class Cluster:
 
     def _check_workers(self, client: Client) -> None:
         """Workers that join later are checked by their first task."""
-        answers = client.run(check_worker, wsiseg.__version__, self._shared, on_error="return")
+        shared = [path for path in self._shared if os.path.exists(path)]
+        answers = client.run(check_worker, wsiseg.__version__, shared, on_error="return")
         for address, answer in answers.items():
             if isinstance(answer, WorkerError):
                 raise answer

@@ -42,6 +42,8 @@ class Content(BaseModel, frozen=True):
     stamp: str
     checksum: str
     file_mpp: Pair | None
+    # The wsiseg that read the pixel size, since a later one may read it better.
+    release: str = ""
 
 
 class Analysis(BaseModel, frozen=True):

@@ -135,6 +135,8 @@ def read_ledger(results: Path) -> list[Row]:
 def _row(folder: Path, summary: Summary | None, listing: Listing) -> Row:
     summary = summary or Summary(slide=listing.name, path="", status="pending")
     own = {"slide": listing.name, "path": printable(listing.path), "columns": listing.columns}
+    if listing.note and not summary.has_results:
+        own |= listing.note.model_dump()
     row = Row(folder, summary.model_copy(update=own), listing)
     try:
         row.review = read_review(folder, summary)
@@ -149,7 +151,7 @@ def _mark_duplicates(rows: Iterable[Row]) -> None:
     for row in rows:
         summary = row.summary
         if summary.settings:
-            truth = summary.truth_stamp if row.listing.analysis.truth or summary.scores else None
+            truth = summary.truth_stamp if summary.scores else None
             alike[summary.settings.fingerprint, truth].append(row)
     for same in alike.values():
         counted = min(same, key=_precedence)
