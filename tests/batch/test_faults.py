@@ -125,7 +125,7 @@ if "wsiseg.cluster.worker" in sys.orig_argv:
 
 def test_a_reader_that_crashes_or_hangs_costs_one_slide(tmp_path):
     for name in ("a", "crash", "hang", "z"):
-        write_svs(tmp_path / f"slides/{name}.svs", field(256)[0])
+        write_svs(tmp_path / f"slides/{name}.svs", field(256)[0], note=f"|{name}")
     (tmp_path / "sitecustomize.py").write_text(FAULTY_READER)
     (tmp_path / "c.toml").write_text("read_timeout_s = 4")
     cli("run", "slides", "--config", "c.toml", status=1, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})

@@ -34,15 +34,15 @@ def test_a_moved_archive_keeps_its_results(run, slide, tmp_path, tiles_segmented
     assert result.summary.path == str(tmp_path / "moved/a.svs") and tiles_segmented == [0]
 
 
-@pytest.mark.parametrize("change", [{"model": "kfcm"}, {"stain": "off"}, {"refine": True}, {"tile_size": 128}, {}])
-def test_other_settings_or_pixels_need_overwrite(run, slide, change):
+@pytest.mark.parametrize("change", [{"model": "kfcm"}, {"stain": "off"}, {"refine": True}, {"tile_size": 128}])
+def test_other_settings_need_overwrite(run, slide, change):
     [first] = run(slide)
     before = contents(first.folder)
-    if not change:
-        write_svs(slide, field()[0][::-1])
     [refused] = run(slide, **change)
     assert refused.summary.status == "failed" and "--overwrite" in refused.summary.message
-    assert rows_of(first.folder.parent)[0]["status"] == "failed" and contents(first.folder) == before
+    [row] = rows_of(first.folder.parent)
+    assert (row["status"], row["nuclei"]) == ("done", str(first.summary.nuclei)) and "--overwrite" in row["message"]
+    assert contents(first.folder) == before and slide.name in (first.folder.parent / "qupath_slides.tsv").read_text()
     (first.folder / "my-notes.txt").touch()
     [replaced] = run(slide, overwrite=True, **change)
     assert replaced.summary.status == "done" and replaced.summary.settings != first.summary.settings
@@ -71,7 +71,7 @@ def test_a_partial_slide_retries_only_its_unreadable_tiles(run, tmp_path, tiles_
 def test_similar_names_get_distinct_stable_folders(run, tmp_path):
     names = ["a/1.svs", "a_1.svs", "b/1.svs", "x.zarr.svs", "x.zarr.tif"]
     for name in names:
-        write_svs(tmp_path / "slides" / name, field(128)[0])
+        write_svs(tmp_path / "slides" / name, field(128)[0], note=f"|{name}")
     folders = [result.folder for result in run(tmp_path / "slides")]
     assert len(set(folders)) == len(names) and not any(".zarr" in folder.name for folder in folders)
     other = write_svs(tmp_path / "elsewhere/a_1.svs", field(200)[0])
@@ -87,7 +87,7 @@ def test_someone_elses_file_is_never_replaced(run, slide, tmp_path):
 
 def test_shards_fill_one_folder(run, tmp_path):
     for name in "abc":
-        write_svs(tmp_path / f"slides/{name}.svs", field(256)[0])
+        write_svs(tmp_path / f"slides/{name}.svs", field(256)[0], note=f"|{name}")
     assert [len(run(tmp_path / "slides", shard=f"{shard}/2")) for shard in (2, 1)] == [1, 2]
     assert [row["status"] for row in rows_of(tmp_path / "results")] == ["done"] * 3
 
@@ -111,6 +111,6 @@ def test_mpp_serves_only_files_without_a_believable_one(run, slide):
 
 
 def test_a_newer_format_is_not_misread(sample, tmp_path):
-    sample.summary.model_copy(update={"format_version": 2}).save(tmp_path / "summary.json")
+    sample.summary.model_copy(update={"format_version": 99}).save(tmp_path / "summary.json")
     with pytest.raises(wsiseg.SlideError, match="newer wsiseg"):
         wsiseg.open_result(tmp_path)

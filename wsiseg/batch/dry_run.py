@@ -14,13 +14,14 @@ from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.finding import SURVEYING, Inspect, Inspection
 from wsiseg.batch.folder import check_place
 from wsiseg.batch.places import Places
-from wsiseg.batch.runner import LOG, shard_of
+from wsiseg.batch.runner import shard_of
 from wsiseg.batch.scheduling import ActiveSlide, Dispatcher
 from wsiseg.batch.stage import Outcome, Stages, run_one
 from wsiseg.cluster.workers import Cluster
 from wsiseg.inputs.discovery import find_slides
 from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import find_model
+from wsiseg.results.ledger import LOG
 from wsiseg.settings import Settings
 
 # From benchmarks/speed.py on dense tissue: see docs/speed.md.

@@ -20,7 +20,7 @@ from wsiseg.results import publishing
 from wsiseg.results.journal import Content, Note
 from wsiseg.results.provenance import Provenance
 from wsiseg.results.publishing import REVISED, SET_ASIDE
-from wsiseg.results.summary import SUMMARY, Summary, read_summary
+from wsiseg.results.summary import GEOJSON, SUMMARY, Summary, read_summary
 from wsiseg.slides import formats
 from wsiseg.slides.pixel_size import pixel_size
 from wsiseg.timing import Stopwatch
@@ -127,6 +127,8 @@ def _keep(attempt: Attempt, old: Summary, summary: Summary, provenance: Provenan
     assert old.settings is not None
     settings = old.settings.model_copy(update={"regions_checksum": provenance.regions_checksum})
     summary = summary.model_copy(update={"settings": settings})
+    if publishing.damaged_file(attempt.folder) == GEOJSON:
+        (attempt.folder / GEOJSON).unlink(missing_ok=True)
     if (summary.slide, settings) != (old.slide, old.settings) or not writing.is_derived_as_asked(attempt, summary):
         staged = attempt.folder / REVISED
         shutil.rmtree(staged, ignore_errors=True)

@@ -12,7 +12,7 @@ from wsiseg.errors import SlideError
 from wsiseg.models.card import BUNDLED
 from wsiseg.results.provenance import WORDS, Provenance
 from wsiseg.results.publishing import damaged_file
-from wsiseg.results.summary import Summary
+from wsiseg.results.summary import GEOJSON, Summary
 
 
 class Action(Enum):
@@ -47,6 +47,8 @@ def decide(
     if is_in_doubt and "mpp" in asked and old.mpp_source != "manifest" and not attempt.entry.mpp:
         asked.remove("mpp")  # The second look tells a pixel size that was misread from one that is asked for.
     damaged = damaged_file(folder)
+    if damaged == GEOJSON and old.format_version > 1:
+        damaged = None
     may_derive = asked == {"regions_checksum"} and old.succeeded and not damaged
     if may_derive and not (upgraded and attempt.overwrite) and (yield from writing.covers_regions(attempt, old)):
         asked = set()

@@ -28,13 +28,12 @@ from wsiseg.inputs.entries import Entry
 from wsiseg.models.card import Model, find_model
 from wsiseg.report.overview import refresh
 from wsiseg.results.journal import Note
-from wsiseg.results.ledger import MARKER
+from wsiseg.results.ledger import LOG, MARKER
 from wsiseg.results.locks import LOCK, PATIENCE_S, say_waiting
 from wsiseg.settings import Settings
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
 
-LOG = "wsiseg.log"
 OVERVIEW_EVERY_S = 60
 SHOW_EVERY_S = 0.2
 # On a large cluster a task takes one more tile for every so many workers, which spares the scheduler.

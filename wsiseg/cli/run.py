@@ -84,9 +84,8 @@ def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:
             facts = "{:,} x {:,} px, {:.4g} µm/px, {:.3g} mm² of tissue".format(
                 *found.size_px, found.mpp, found.tissue_mm2
             )
-            problems = " ".join(
-                filter(None, (remarks.shorten(slide.name, text, "(See above.)") for text in found.problems))
-            )
+            said = (remarks.shorten(slide.name, text, "(See above.)") for text in found.problems)
+            problems = " ".join(said)
         print(slide_line(verdicts[-1], slide.name, facts, problems), flush=True)
 
     estimate = dry_run(inputs, output, settings, show)

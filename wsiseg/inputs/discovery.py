@@ -1,5 +1,6 @@
 """From a command's inputs to one entry per slide."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -10,10 +11,17 @@ from wsiseg.errors import SlideError, UsageError
 from wsiseg.files import printable
 from wsiseg.inputs import manifest
 from wsiseg.inputs.entries import Entry
-from wsiseg.results.ledger import MARKER
+from wsiseg.results.ledger import LOG, MARKER, SUMMARY_CSV
 from wsiseg.settings import Settings
 from wsiseg.slides import formats
 from wsiseg.slides.sidecars import REGION_SUFFIXES, TRUTH_SUFFIXES, Sidecars
+
+SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN")
+# A broken link with one of these endings stood for a file, and not for a folder of slides.
+OTHER_FILES = (*manifest.SUFFIXES, ".geojson", ".json", ".xml", ".xlsx", ".pdf", ".log", ".md")
+QUPATH_PROJECT = "project.qpproj"
+
+log = logging.getLogger("wsiseg")
 
 
 def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
@@ -40,42 +48,66 @@ def find_slides(inputs: Sequence[Path], settings: Settings) -> list[Entry]:
 
 
 def _entries(given: Path, path: Path, skipped: set[str]) -> Iterator[Entry]:
-    if path.is_dir() and not formats.is_zarr(path):
+    if _is_folder(path):
         yield from _search(path, path, skipped)
     elif path.suffix.lower() in manifest.SUFFIXES:
         for entry in manifest.read_manifest(given):
-            is_folder = entry.path.is_dir() and not formats.is_zarr(entry.path)
-            within = list(_search(entry.path, entry.path, skipped)) if is_folder else []
-            yield from [replace(entry, name=f"{entry.name.rstrip('/')}/{e.name}", path=e.path) for e in within] or [
-                entry
-            ]
+            within = list(_search(entry.path, entry.path, skipped)) if _is_folder(entry.path) else []
+            for found in within:
+                name = f"{entry.name.rstrip('/')}/{found.name}"
+                yield replace(entry, name=name, path=found.path, problem=found.problem)
+            if not within:
+                yield entry
     elif path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise UsageError(f'{given}: a manifest must be CSV. Choose Save As and "CSV UTF-8".')
     else:
         yield Entry(path.name, path)
 
 
+def _is_folder(path: Path) -> bool:
+    """Whether it is one to search, as a zarr store is not."""
+    return os.path.isdir(path) and not (os.access(path, os.X_OK) and formats.is_zarr(path))
+
+
 def _search(root: Path, folder: Path, seen: set[str]) -> Iterator[Entry]:
-    """Links are followed, but no folder is entered twice. Hidden files and results folders are passed over."""
+    """Links are followed, but no folder is entered twice. Hidden files, and what wsiseg wrote, are passed over.
+
+    What may hide slides, such as a folder that cannot be read or a link that leads nowhere, is an entry that fails.
+    """
     seen = {*seen, os.path.realpath(folder)}
     try:
         paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
         owned = {other for path in paths for other in formats.companions(path)}
+        if formats.is_zarr(folder):
+            yield Entry(folder.relative_to(root).as_posix(), folder)
+            return
     except OSError as error:
         name = folder.relative_to(root.parent if folder == root else root).as_posix()
-        yield Entry(
-            name, folder, problem=f"{name}: this folder cannot be read ({error.strerror}). Check its permissions."
-        )
+        problem = f"{name}: this folder cannot be read ({error.strerror}). Check its permissions."
+        if folder.name in SYSTEM_FOLDERS:
+            log.warning("%s is the system's, and cannot be read. It is left out.", printable(folder))
+        else:
+            yield Entry(name, folder, problem=problem)
         return
     for path in paths:
         name = path.relative_to(root).as_posix()
         if path in owned:
             continue
-        if not os.path.isdir(path):
-            if path.suffix.lower() in formats.SUFFIXES or formats.is_dicom(path):
-                yield Entry(name, path)
-        elif os.path.realpath(path) not in seen and not os.path.exists(path / MARKER):
-            yield from [Entry(name, path)] if formats.is_zarr(path) else _search(root, path, seen)
+        if os.path.isdir(path):
+            if os.path.realpath(path) not in seen and not _is_output(path):
+                yield from _search(root, path, seen)
+        elif path.suffix.lower() in formats.SUFFIXES or formats.is_dicom(path):
+            yield Entry(name, path)
+        elif os.path.islink(path) and not os.path.exists(path) and path.suffix.lower() not in OTHER_FILES:
+            problem = f"{name}: it links to {os.readlink(path)}, which is not there. Mount that, or remove the link."
+            yield Entry(name, path, problem=problem)
+
+
+def _is_output(folder: Path) -> bool:
+    """Whether a folder holds only what wsiseg made. A results folder itself may hold slides too."""
+    if os.path.exists(folder / MARKER):
+        return not any(os.path.exists(folder / name) for name in (LOG, SUMMARY_CSV))
+    return os.path.exists(folder.parent / MARKER) and os.path.exists(folder / QUPATH_PROJECT)
 
 
 def _with_series(entries: list[Entry]) -> Iterator[Entry]:

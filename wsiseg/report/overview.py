@@ -1,23 +1,28 @@
 """The files that cover a whole batch, rebuilt from the slides' summaries."""
 
+import logging
+import time
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote
 
 from wsiseg import files
 from wsiseg.report.pages import template, write_index
 from wsiseg.results import cases
-from wsiseg.results.ledger import Row, read_ledger
+from wsiseg.results.ledger import SUMMARY_CSV, Row, read_ledger
 from wsiseg.results.locks import locked
+from wsiseg.results.publishing import SET_ASIDE
 from wsiseg.results.reviews import review_columns
 from wsiseg.results.spreadsheet import write_csv
 from wsiseg.results.summary import REGIONS
 
-SUMMARY_CSV = "summary.csv"
 INDEX = "index.html"
 QUPATH_SCRIPT = "qupath_project.groovy"
 QUPATH_SLIDES = "qupath_slides.tsv"
 BATCH_FILES = (SUMMARY_CSV, cases.CASES, REGIONS, INDEX, QUPATH_SCRIPT, QUPATH_SLIDES)
+
+log = logging.getLogger("wsiseg")
 
 
 def refresh(results: Path) -> list[Row]:
@@ -25,11 +30,25 @@ def refresh(results: Path) -> list[Row]:
     with locked(results):
         rows = read_ledger(results)
         _write_summaries(results / SUMMARY_CSV, rows)
+        _make_way(results / cases.CASES, cases.CASE_COLUMNS)
+        _make_way(results / REGIONS, cases.REGION_COLUMNS)
         cases.write_cases(results / cases.CASES, cases.pool_cases(rows))
         cases.write_regions(results / REGIONS, rows)
         write_index(results / INDEX, {row.folder.name: row.summary for row in rows if not row.duplicate_of})
         _write_qupath_project(results, rows)
     return rows
+
+
+def _make_way(path: Path, columns: tuple[str, ...]) -> None:
+    """Format 1 had no such table, so a user may keep one of their own under its name. That is set aside."""
+    with suppress(FileNotFoundError):
+        with path.open("rb") as file:
+            heading = file.readline(10_000)
+        if heading and not all(name.encode() in heading for name in columns):
+            aside = path.parent / SET_ASIDE / f"{path.stem}-{int(time.time())}{path.suffix}"
+            aside.parent.mkdir(exist_ok=True)
+            path.rename(aside)
+            log.warning("%s was not wsiseg's, and has been moved to %s.", path, aside)
 
 
 def _facts(row: Row) -> dict[str, object]:
@@ -45,8 +64,8 @@ def _facts(row: Row) -> dict[str, object]:
         "flags": "; ".join(summary.flags),
         "model": summary.model,
         "path": summary.path,
-        "assay": getattr(summary, "assay", None),
-        "model_version": summary.settings.model_checksum[:8] if summary.settings else None,
+        "assay": summary.assay,
+        "model_version": summary.model_version,
         "duplicate_of": row.duplicate_of,
         **review_columns(row.review),
         **summary.figures,
@@ -75,7 +94,7 @@ def _write_qupath_project(results: Path, rows: list[Row]) -> None:
             row.folder.name,
             summary.reader,
             quote(name, safe=""),
-            getattr(summary, "assay", None),
+            summary.assay,
         )
         lines.append("\t".join(map(str, (*fields, *summary.settings.mpp))) + "\n")
     files.write(results / QUPATH_SLIDES, "".join(lines))

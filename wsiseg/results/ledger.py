@@ -16,6 +16,8 @@ from wsiseg.slides import formats
 
 # Marks a results folder, and each slide's folder in it.
 MARKER = ".wsiseg"
+SUMMARY_CSV = "summary.csv"
+LOG = "wsiseg.log"
 
 
 @dataclass

@@ -30,15 +30,15 @@ ENDINGS = {
     TABLE: b"PAR1",
     f"{MASK}/.zattrs": b"}",
     f"{MASK}/0/.zarray": b"}",
-    GEOJSON: b"PK\x05\x06",
     PICTURES: b"}",
     THUMBNAIL: b"\xff\xd9",
+    GEOJSON: b"PK\x05\x06",
 }
 ENDING_BYTES = 22
 
 
 def damaged_file(folder: Path) -> str | None:
-    """The name of an output that is missing or cut short."""
+    """The first output that is missing or cut short. The outlines come last, as they can be made from the table."""
     for name, ending in ENDINGS.items():
         try:
             with (folder / name).open("rb") as file:
