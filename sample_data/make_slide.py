@@ -71,13 +71,17 @@ def draw(rng: Generator) -> tuple[np.ndarray, list[shapely.Polygon]]:
     return to_rgb(blur(density, 1) + rng.normal(0, 0.006, density.shape)), [outline for outline, _ in nuclei]
 
 
+def write_slide(path: Path, rgb: np.ndarray, mpp: float) -> None:
+    tifffile.imwrite(
+        path, rgb, tile=(240, 240), compression="jpeg", metadata=None,
+        compressionargs={"level": 70, "outcolorspace": "rgb"}, description=f"Aperio, synthetic|MPP = {mpp}",
+    )  # fmt: skip
+
+
 def main() -> None:
     rgb, outlines = draw(np.random.default_rng(0))
     folder = Path(__file__).parent
-    tifffile.imwrite(
-        folder / "synthetic-he.svs", rgb, tile=(240, 240), compression="jpeg", metadata=None,
-        compressionargs={"level": 70, "outcolorspace": "rgb"}, description=f"Aperio, synthetic|MPP = {MPP}",
-    )  # fmt: skip
+    write_slide(folder / "synthetic-he.svs", rgb, MPP)
     features = (
         json.dumps({"type": "Feature", "geometry": outline.__geo_interface__, "properties": {}}, separators=(",", ":"))
         for outline in outlines

@@ -13,6 +13,7 @@ from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.writing import grading_of
 from wsiseg.geometry import Box
 from wsiseg.report import pictures
+from wsiseg.results.dab_location import flag_dab_outside
 from wsiseg.results.figures import add_figures, neighbour_distances
 from wsiseg.results.geojson import NEEDED, hot_spot_features, write_geojson
 from wsiseg.results.ground import Ground, read_ground
@@ -83,6 +84,7 @@ def describe_nuclei(staged: Path, summary: Summary, tally: Tally, taken: dict[st
     """Fill in the figures of `summary`, and stage the table of regions and the pictures, of which some are `taken`."""
     spacing_um = neighbour_distances(tally)
     add_figures(summary, tally, spacing_um, staged)
+    flag_dab_outside(summary)
     if summary.status != "partial":
         summary.status = "done" if summary.nuclei else "empty"
     files.write(staged / PICTURES, json.dumps(pictures.draw(taken, tally, spacing_um, summary)))

@@ -15,9 +15,10 @@ from wsiseg.batch.writing import grading_of
 from wsiseg.geometry import Box, Pair
 from wsiseg.report import pages, pictures
 from wsiseg.results import maps, mask
+from wsiseg.results.dab_location import dab_outside_percent
 from wsiseg.results.flags import quality_flags
 from wsiseg.results.ground import Ground
-from wsiseg.results.summary import MASK, PICTURES, SUMMARY, TABLE, THUMBNAIL, Summary
+from wsiseg.results.summary import DAB_OUTSIDE_PERCENT, MASK, PICTURES, SUMMARY, TABLE, THUMBNAIL, Summary
 from wsiseg.results.table import found_rows, open_table, write_table
 from wsiseg.results.tally import Tally
 from wsiseg.slides.pixel_size import MppSource
@@ -94,6 +95,8 @@ def summarise(attempt: Attempt, watch: Stopwatch, work: Path, summary: Summary) 
         ground = Ground.of(survey)
         ground.save(staged)
         maps.write_maps(staged, slide, survey)
+        if not survey.plan.is_he:
+            summary.figures = {DAB_OUTSIDE_PERCENT: dab_outside_percent(slide, survey, staged / MASK)}
         tally = Tally(ground, open_table(staged / TABLE), summary.types)
         files.write(staged / THUMBNAIL, pictures.thumbnail(survey, tally))
         describe_nuclei(staged, summary, tally, pictures.photograph(slide, survey, tally, summary))

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from wsiseg.geometry import Box
 from wsiseg.results.hot_spots import hot_spots
 from wsiseg.results.spreadsheet import write_csv
-from wsiseg.results.summary import ALL, REGIONS, Pool, Region, Summary
+from wsiseg.results.summary import ALL, DAB_OUTSIDE_PERCENT, REGIONS, Pool, Region, Summary
 from wsiseg.results.sums import Figures, Sums, rounded
 from wsiseg.results.tally import Tally
 from wsiseg.segmentation.table import column
@@ -33,7 +33,8 @@ def add_figures(summary: Summary, tally: Tally, spacing_um: NDArray[np.float64],
 
     medians = {"median_area_um2": _median(tally.sample["area_um2"]), "median_neighbour_um": _median(spacing_um)}
     summary.nuclei, summary.hot_spot = len(tally.table), spots.get(0)
-    summary.figures = _by_type_last(sums(0).figures() | rounded(medians | {"pen_mm2": groups.slide.pen_mm2}), tally)
+    of_pixels = {"pen_mm2": groups.slide.pen_mm2, DAB_OUTSIDE_PERCENT: summary.figures.get(DAB_OUTSIDE_PERCENT)}
+    summary.figures = _by_type_last(sums(0).figures() | rounded(medians | of_pixels), tally)
     summary.pools = [
         Pool(case=owner.case, core=owner.core, region_class=name, sums=sums(group))
         for group, (owner, name) in enumerate(groups.pools, groups.first_pool)

@@ -39,6 +39,8 @@ OUTPUTS = (MASK, TABLE, GEOJSON, REGIONS, PICTURES, THUMBNAIL, REPORT, GROUND, C
 Status = Literal["pending", "done", "empty", "partial", "failed"]
 # The class that stands for everything that was analysed.
 ALL = "all"
+# The flag of a slide whose nuclear index says little, and the figure behind it.
+DAB_OUTSIDE, DAB_OUTSIDE_PERCENT = "DAB outside nuclei", "dab_outside_percent"
 
 
 class Region(BaseModel):
