@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 PLAIN, TRUTH, TYPE, POSITIVITY = "none", "truth", "cell_type", "positivity"
 HIT, FALSE, UNSCORED, MISS = range(4)
 RAMP_STEPS = 32
-RAMP_START = 0.25
 RANGE_PERCENTILES = (2, 98)
 MAX_SAMPLE = 100_000
 PROBABILITIES = ("confidence", "cell_type_probability")
@@ -95,7 +94,7 @@ def _by_measurement(result: "Result", measured: registry.Column) -> Colouring:
         steps = (np.asarray(rows[name], float) - low) / ((high - low) or 1) * RAMP_STEPS
         return np.nan_to_num(steps.clip(0, RAMP_STEPS - 1), nan=RAMP_STEPS).astype(int)
 
-    own = [*colours.ramp(RAMP_STEPS, RAMP_START), colours.UNKNOWN]
+    own = [*colours.bright_ramp(RAMP_STEPS), colours.UNKNOWN]
     return Colouring(name, measured.heading, name, own, kinds, span=(low, high))
 
 

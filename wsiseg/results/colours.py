@@ -20,7 +20,7 @@ POSITIVITY = {"Negative": SKY, "1+": YELLOW, "2+": ORANGE, "3+": VERMILION}
 HIT, MISS, FALSE = WHITE, SKY, ORANGE
 
 REGION, HOT_SPOT = BLUE, VERMILION
-NOT_ANALYSED, PEN, UNREADABLE = (120, 130, 145), ORANGE, BLACK
+GLASS, OUTSIDE, PEN, UNREADABLE = (120, 130, 145), (215, 219, 226), ORANGE, BLACK
 
 
 def type_colours(names: Sequence[str]) -> list[Colour]:
@@ -31,11 +31,18 @@ def type_colours(names: Sequence[str]) -> list[Colour]:
     return [TYPES.get(name) or free[own.index(name) % len(free)] for name in names]
 
 
-def ramp(steps: int, start: float = 0) -> list[Colour]:
-    """Viridis, from dark to light. A `start` above 0 leaves out the purples, which haematoxylin would hide."""
-    levels = np.linspace(255 * start, 255, steps).round().astype(np.uint8)
+def ramp(steps: int) -> list[Colour]:
+    """Viridis, from dark to light, for maps."""
+    levels = np.linspace(0, 255, steps).round().astype(np.uint8)
     bgr = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS).reshape(-1, 3)
     return [(red, green, blue) for blue, green, red in bgr.tolist()]
+
+
+def bright_ramp(steps: int) -> list[Colour]:
+    """From blue to orange, for outlines. The dark half of viridis would be lost on haematoxylin."""
+    stops = np.array([(40, 130, 255), SKY, (240, 255, 240), YELLOW, (255, 125, 0)])
+    channels = [np.interp(np.linspace(0, len(stops) - 1, steps), range(len(stops)), each) for each in stops.T]
+    return [(red, green, blue) for red, green, blue in np.rint(channels).astype(int).T.tolist()]
 
 
 def css(colour: Colour) -> str:

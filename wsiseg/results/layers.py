@@ -15,7 +15,7 @@ from wsiseg.results.colours import Colour
 from wsiseg.results.ground import Ground
 from wsiseg.results.summary import Summary
 from wsiseg.results.table import OUTLINE, rings_of
-from wsiseg.segmentation.plan import GLASS, PEN
+from wsiseg.segmentation.plan import GLASS, PEN, TISSUE
 from wsiseg.slides.annotations import inside
 
 if TYPE_CHECKING:
@@ -26,7 +26,6 @@ FARTHEST_OUTLINES_UM = 1.6
 # A miss that was labelled by a point is drawn as a circle.
 POINT_RADIUS_UM = 3
 MISS_REACH_UM = 30
-NOT_ANALYSED_OPACITY, PEN_OPACITY = 0.25, 0.45
 
 
 class Outlines(NamedTuple):
@@ -105,19 +104,24 @@ def places(summary: Summary, ground: Ground | None, mpp: Pair) -> list[Place]:
 def left_out(ground: Ground) -> LeftOut:
     """Where no nuclei were looked for: what was taken for glass or for pen, and what lies outside the regions."""
     kinds, scale = ground.cover
-    is_pen, is_passed_over = kinds == PEN, kinds == GLASS
-    if ground.regions:
-        is_passed_over |= ~is_pen & ~_near_regions(ground)
+    is_outside = ~_near_regions(ground) if ground.regions else np.zeros(kinds.shape, bool)
     rgba, legend = np.zeros((*kinds.shape, 4), np.uint8), {}
     for label, where, colour, opacity in (
-        ("Not analysed", is_passed_over, colours.NOT_ANALYSED, NOT_ANALYSED_OPACITY),
-        ("Pen or ink, left out", is_pen, colours.PEN, PEN_OPACITY),
+        ("Taken for glass", (kinds == GLASS) & ~is_outside, colours.GLASS, 0.2),
+        ("Taken for pen or ink", (kinds == PEN) & ~is_outside, colours.PEN, 0.45),
+        ("Outside the regions", is_outside, colours.OUTSIDE, 0.6),
     ):
         if where.any():
             # Filled as one word a pixel, which is several times quicker than by channel.
             rgba.view(np.uint32)[..., 0][where] = np.array([*colour, round(255 * opacity)], np.uint8).view(np.uint32)
             legend[label] = colour
     return LeftOut(rgba, scale, legend)
+
+
+def analysed_tissue(ground: Ground) -> NDArray[np.bool_]:
+    """For each pixel of the cover."""
+    is_tissue = ground.cover.kinds == TISSUE
+    return np.asarray(is_tissue & _near_regions(ground) if ground.regions else is_tissue)
 
 
 def _near_regions(ground: Ground) -> NDArray[np.bool_]:

@@ -61,7 +61,7 @@ def overlay(result: "Result", corners: Sequence[float] | None, colour_by: str | 
             key = Key(chosen.title, dict(zip(chosen.labels, chosen.colours, strict=False)))
             key.span, key.ramp = chosen.span, chosen.colours[:-1]
     else:
-        rgba, top = density.density_map(result, bounds, mpp)
+        rgba, top = density.density_map(result, ground, bounds, mpp)
         cell = bounds.shape[1] / rgba.shape[1], bounds.shape[0] / rgba.shape[0]
         picture.tint(rgba, bounds[:2], cell, cv2.INTER_LINEAR)
         key = Key(density.TITLE, {}, (0, top), density.RAMP)

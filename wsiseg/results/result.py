@@ -21,6 +21,7 @@ from wsiseg.slides.annotations import Annotation
 
 if TYPE_CHECKING:
     import zarr
+    from PIL.Image import Image
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,15 @@ class Result:
         """The regions and TMA cores, each with its `name`, `kind` and level-0 `polygon`. Format 1 kept no polygons."""
         ground = read_ground(self.folder)
         return ground.regions if ground else []
+
+    def overlay(
+        self, box: tuple[float, float, float, float] | None = None, colour_by: str | None = None, legend: bool = True
+    ) -> "Image":
+        """The viewer's picture of (left, top, right, bottom) in level-0 pixels, or of the whole slide."""
+        from wsiseg.results.overlay import overlay
+
+        self._file(TABLE)
+        return overlay(self, box, colour_by, legend)
 
     def mask(self, level: int = 0) -> "zarr.Array[Any]":
         """A level of the mask, which is read only where it is indexed."""

@@ -94,7 +94,7 @@ class ShownSlide:
 
     def density(self, colouring: str | None, hidden: Collection[int]) -> Map:
         chosen, bounds = self._colouring(colouring) if colouring else None, self.pixels.bounds
-        rgba, top = density.density_map(self._result, bounds, self._mpp, chosen, hidden)
+        rgba, top = density.density_map(self._result, self._ground, bounds, self._mpp, chosen, hidden)
         return Map(_png(rgba), {"box": bounds, "title": density.TITLE, "ramp": _ramp(density.RAMP[::8], (0, top))})
 
     def left_out(self) -> Map:

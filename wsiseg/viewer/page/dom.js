@@ -11,7 +11,8 @@ export function element(tag, properties = {}, ...children) {
 
 /** Fill a <dl> with [title, value] pairs. */
 export function fillList(list, pairs) {
-  list.replaceChildren(...pairs.flatMap(([title, value]) => [element("dt", {}, title), element("dd", {}, value)]));
+  const line = ([title, value]) => element("div", {}, element("dt", {}, title), element("dd", {}, value));
+  list.replaceChildren(...pairs.map(line));
 }
 
 /** Show a line of text, or hide its element if there is none. */

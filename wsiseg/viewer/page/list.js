@@ -24,10 +24,12 @@ function itemOf(slide) {
   const picture = slide.version ? element("img", { loading: "lazy", alt: "", src }) : element("span");
   picture.className = "thumbnail";
   const facts = [slide.case, slide.nuclei !== null && `${count(slide.nuclei)} nuclei`].filter(Boolean).join(" · ");
+  const cut = slide.name.lastIndexOf("/") + 1;
   const words = element(
     "span",
     {},
-    element("span", { className: "name" }, slide.name),
+    cut > 0 && element("span", { className: "quiet folder" }, slide.name.slice(0, cut)),
+    element("span", { className: "name" }, slide.name.slice(cut)),
     element("span", { className: "quiet" }, facts),
     element("span", { className: "badges" }, ...badgesOf(slide)),
   );

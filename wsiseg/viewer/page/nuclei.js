@@ -95,7 +95,7 @@ export class Nuclei {
     const absent = this.#inView(camera).filter(({ key }) => !this.#cells.has(key));
     if (absent.length && !this.#isLoading) this.#load(absent);
     const { um } = camera.place;
-    const width = um < 0.15 ? 2.2 : um < 0.6 ? 1.5 : 1;
+    const width = um < 0.15 ? 2.4 : um < 0.6 ? 1.7 : 1;
     const style = { colours: this.colouring.colours, hidden, fill, width, isCased: um < NEAR_UM };
     const cells = this.#loadedInView(camera);
     if (um >= NEAR_UM) return this.#drawPictures(context, camera, cells, style);

@@ -2,7 +2,7 @@
 
 import { boxAround } from "./boxes.js";
 
-const CASING = "rgba(10, 10, 30, 0.55)";
+const CASING = "rgba(10, 10, 30, 0.45)";
 const FILL_OPACITY = 0.5;
 const STEPS_PER_PX = 4;
 
