@@ -19,6 +19,9 @@ MIN_PIXELS = 20
 SLOPE = 0.25
 EOSIN_PINKNESS = 0.10
 EOSIN_PINKNESS_BESIDE_DAB = 0.14
+# Saffron, which some laboratories add to H&E, turns collagen a pale orange that is nowhere dense.
+EOSIN_PINKNESS_BESIDE_SAFFRON = 0.07
+SAFFRON_BROWNNESS = (0.1, 0.22)
 DAB_DENSITY, DAB_BROWNNESS, DAB_PINKNESS, DAB_SHARE = 0.3, 0.15, 0.06, 0.03
 
 
@@ -40,10 +43,11 @@ def find_assay(colours: NDArray[np.uint8]) -> Assay:
     if stained.sum() < MIN_PIXELS:
         return "he"
     pale = (density > FAINT) & (density <= np.median(density[stained]))
-    pale_brownness = np.median(brownness[pale])
-    if np.median(density) > SPARSE:  # A counterstain leaves gaps, so solid purple-blue is H&E that is poor in eosin.
-        pale_brownness = max(pale_brownness, 0)
-    eosin = np.median(pinkness[pale]) + SLOPE * pale_brownness
+    # A counterstain leaves gaps, so solid purple-blue is H&E that is poor in eosin, and is given no allowance.
+    bluest = 0 if np.median(density) > SPARSE else -1
+    eosin = np.median(pinkness[pale]) + SLOPE * np.clip(np.median(brownness[pale]), bluest, SAFFRON_BROWNNESS[1])
     is_dab = (density > DAB_DENSITY) & (brownness > DAB_BROWNNESS) & (pinkness < DAB_PINKNESS)
-    has_dab = is_dab[stained].mean() > DAB_SHARE
-    return "he" if eosin > (EOSIN_PINKNESS_BESIDE_DAB if has_dab else EOSIN_PINKNESS) else "ihc"
+    if is_dab[stained].mean() > DAB_SHARE:
+        return "he" if eosin > EOSIN_PINKNESS_BESIDE_DAB else "ihc"
+    is_saffron = SAFFRON_BROWNNESS[0] < np.median(brownness[stained]) < SAFFRON_BROWNNESS[1]
+    return "he" if eosin > (EOSIN_PINKNESS_BESIDE_SAFFRON if is_saffron else EOSIN_PINKNESS) else "ihc"

@@ -10,6 +10,8 @@ from wsiseg.nuclei.stain import BACKGROUND
 
 # (red, green, blue)
 Glass = tuple[int, int, int]
+# Logarithms of red, green and blue, in the last axis.
+Colours = NDArray[np.float32]
 NEUTRAL: Glass = (BACKGROUND, BACKGROUND, BACKGROUND)
 
 SAMPLED_PIXELS = 100_000
@@ -17,11 +19,13 @@ SAMPLED_PIXELS = 100_000
 PAINTED_WHITE = 253
 DARKEST = 60
 BRIGHTEST_SHARE = 0.005
-# Bare glass varies by less than this share within five pixels.
-EVENNESS = 0.035
+# Within five pixels, glass varies by less than the first share, and a scanner's broad glass by less than the second.
+EVEN, VERY_EVEN = 0.035, 0.015
+BROAD_SHARE = 0.25
 
 # The rest are in natural-log units, as optical density is.
 SAME_HUE = 0.03
+SAME_PINKNESS = 0.012
 SAME_BRIGHTNESS = 0.15
 # From which pinkness a colour begins to be taken for stain, and from which it surely is: if it is even, and if not.
 EVEN_PINK = (0.09, 0.15)
@@ -43,7 +47,7 @@ def find_glass(rgb: NDArray[np.uint8]) -> Glass:
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     step = max(round((grey.size / SAMPLED_PIXELS) ** 0.5), 1)
     highest, lowest = (each(grey, square)[::step, ::step] for each in (cv2.dilate, cv2.erode))
-    is_even = highest - lowest <= EVENNESS * highest
+    unevenness = (highest - lowest) / highest.clip(1)
     # Only broad white is canvas: a gap in the tissue may be as bright. Its rim is a mixture, and goes with it.
     painted = cv2.morphologyEx(cv2.inRange(rgb, np.full(3, PAINTED_WHITE), np.full(3, 255)), cv2.MORPH_OPEN, square)
     usable = (cv2.dilate(painted, square)[::step, ::step] == 0) & (grey[::step, ::step] >= DARKEST)
@@ -51,34 +55,45 @@ def find_glass(rgb: NDArray[np.uint8]) -> Glass:
         return (255, 255, 255) if painted.any() else NEUTRAL
     colours = np.log(rgb[::step, ::step][usable].clip(1), dtype=np.float32)
     brightest = _brightest(colours, BRIGHTEST_SHARE * len(colours))
-    bare = _bare_glass(colours[is_even[usable]], brightest, BRIGHTEST_SHARE * len(colours))
+    bare = _bare_glass(colours, unevenness[usable], brightest)
     glass = _unstained(brightest, UNEVEN_PINK, UNEVEN_TINT) if bare is None else _unstained(bare, EVEN_PINK, EVEN_TINT)
     red, green, blue = np.rint(np.exp(glass)).astype(int).tolist()
     return red, green, blue
 
 
-def _brightest(colours: NDArray[np.float32], count: float) -> NDArray[np.float32]:
+def _brightest(colours: Colours, count: float) -> Colours:
     """The usual colour of the `count` brightest of (n, 3) colours."""
     first = len(colours) - max(int(count), 1)
     return np.asarray(np.median(colours[np.argpartition(colours.sum(1), first)[first:]], axis=0))
 
 
-def _bare_glass(even: NDArray[np.float32], brightest: NDArray[np.float32], least: float) -> NDArray[np.float32] | None:
-    """The colour of the brightest large, even area, if there is one that is about as bright as anything in view."""
+def _bare_glass(colours: Colours, unevenness: NDArray[np.float64], brightest: Colours) -> Colours | None:
+    """The colour of an even area that is about as bright as anything in view, if there is one."""
+    even, very_even = colours[unevenness <= EVEN], colours[unevenness <= VERY_EVEN]
+    least = BRIGHTEST_SHARE * len(colours)
     if len(even) <= least:
         return None
-    apart = even - _brightest(even, least)
-    darker = -apart.mean(1)
-    alike = even[(darker < SAME_BRIGHTNESS) & (np.abs(apart + darker[:, None]).max(1) < SAME_HUE)]
-    if len(alike) <= least:
+    bare = _alike(even, _brightest(even, least))
+    if len(very_even) > BROAD_SHARE * len(colours):  # A strip outside the coverslip may be brighter and less tinted.
+        broad = _alike(very_even, np.median(very_even, axis=0))
+        bare = broad if len(broad) > 4 * len(bare) else bare
+    if len(bare) <= least:
         return None
-    # The middle of the brighter half: neither a strip outside the coverslip, nor the shade in a corner.
-    colour = _brightest(alike, len(alike) / 2)
-    return colour if (brightest - colour).mean() < SAME_BRIGHTNESS else None
+    colour = _brightest(bare, len(bare) / 2)  # Not the shade in a corner.
+    is_pinker = (colour - brightest) @ PINKNESS > (SAME_HUE if len(very_even) > len(even) / 2 else SAME_PINKNESS)
+    return None if is_pinker or (brightest - colour).mean() > SAME_BRIGHTNESS else colour
+
+
+def _alike(colours: Colours, colour: Colours) -> Colours:
+    """Those of (n, 3) colours that have the hue of one, and are not much darker."""
+    red, green, blue = (colour - colours).T
+    darker = (red + green + blue) / 3
+    hue = np.max(np.abs([red - darker, green - darker, blue - darker]), axis=0)
+    return np.asarray(colours[(darker < SAME_BRIGHTNESS) & (hue < SAME_HUE)])
 
 
 def _unstained(
-    colour: NDArray[np.float32], pink: tuple[float, float], tint: tuple[float, float]
+    colour: Colours, pink: tuple[float, float], tint: tuple[float, float]
 ) -> NDArray[np.float64]:
     """A colour as it is if it can be glass, and more and more a bright grey as it looks stained."""
     pinkness = max(float(colour @ PINKNESS), 0)
