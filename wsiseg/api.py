@@ -53,10 +53,11 @@ def segment(
     from wsiseg.segmentation.whole import labels_of, segment_whole, segmenter_for
     from wsiseg.slides.arrays import array_slide
     from wsiseg.slides.pixel_size import pixel_size
+    from wsiseg.slides.samples import pixels_of
 
     options: dict[str, Any] = {"mpp": mpp, "model": model, "stain": stain, "refine": refine, "device": device}
     options |= {"tile_size": tile_size, "assay": assay, "dab_thresholds": dab_thresholds, "dab_in": dab_in}
-    settings, pixels = load(Settings, None, options), np.asarray(image)
+    settings, pixels = load(Settings, None, options), pixels_of(image)
     if pixels.ndim != 3 or pixels.shape[2] not in (3, 4) or not pixels.size:
         raise UsageError(f"The image has the shape {pixels.shape}. Give an array of (height, width, 3) RGB values.")
     slide, found = array_slide("the image", "numpy", [pixels], "YXC"), find_model(settings.model)

@@ -183,9 +183,9 @@ def test_a_bad_tile_does_not_poison_openslide(tmp_path):
     assert unreadable == [Box(256, 256, 512, 500)] and np.array_equal(rgb[:256], RGB[:256])
 
 
-def test_a_level_is_chosen_with_a_tolerance(shared):
+def test_a_level_that_was_rounded_down_keeps_its_whole_scale(shared):
     with open_slide(shared / "slides/luna-1065626.svs") as slide:
-        assert View(slide, (4, 4)).scale == slide.levels[2].downsample != (4, 4)
+        assert View(slide, (4.1, 4.1)).scale == slide.levels[2].downsample == (4, 4)
 
 
 @given(st.floats(0.5, 5), st.floats(0.5, 5), st.integers(-20, 60), st.integers(-20, 60))

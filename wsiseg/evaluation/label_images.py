@@ -15,7 +15,7 @@ from wsiseg.errors import SlideError
 from wsiseg.evaluation.points import Points
 from wsiseg.geometry import Box
 from wsiseg.slides.slide import Slide
-from wsiseg.slides.tiff import in_place
+from wsiseg.slides.tiff_pages import in_place
 
 Labels = NDArray[np.int32]
 

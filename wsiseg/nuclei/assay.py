@@ -17,6 +17,7 @@ OPAQUE = 2.5
 MIN_PIXELS = 20
 # Hues are shares of a pixel's density. From haematoxylin to DAB, pinkness falls by `SLOPE` times the gain in brownness.
 SLOPE = 0.25
+PLAIN_PINKNESS = 0.17
 EOSIN_PINKNESS = 0.10
 EOSIN_PINKNESS_BESIDE_DAB = 0.14
 # Saffron, which some laboratories add to H&E, turns collagen a pale orange that is nowhere dense.
@@ -41,6 +42,8 @@ def find_assay(colours: NDArray[np.uint8]) -> Assay:
     density, brownness, pinkness = total / 3, (blue - red) / total, (green - (red + blue) / 2) / total
     stained = (density > STAINED) & (np.maximum(np.maximum(red, green), blue) < OPAQUE)
     if stained.sum() < MIN_PIXELS:
+        return "he"
+    if np.median(pinkness[stained] + SLOPE * np.minimum(brownness[stained], 0)) > PLAIN_PINKNESS:
         return "he"
     pale = (density > FAINT) & (density <= np.median(density[stained]))
     # A counterstain leaves gaps, so solid purple-blue is H&E that is poor in eosin, and is given no allowance.

@@ -19,20 +19,22 @@ SAMPLED_PIXELS = 100_000
 PAINTED_WHITE = 253
 DARKEST = 60
 BRIGHTEST_SHARE = 0.005
-# Within five pixels, glass varies by less than the first share, and a scanner's broad glass by less than the second.
-EVEN, VERY_EVEN = 0.035, 0.015
+# Bare glass varies by less than `EVEN` of its brightness within five pixels, over at least `BARE_SHARE` of the view.
+EVEN = 0.015
+BARE_SHARE = 0.02
 BROAD_SHARE = 0.25
 
 # The rest are in natural-log units, as optical density is.
 SAME_HUE = 0.03
-SAME_PINKNESS = 0.012
+SAME_PINKNESS = 0.008
+# A gap between cells is never quite clear.
+GAP_DENSITY = 0.02
 SAME_BRIGHTNESS = 0.15
-# From which pinkness a colour begins to be taken for stain, and from which it surely is: if it is even, and if not.
-EVEN_PINK = (0.09, 0.15)
-UNEVEN_PINK = (0.03, 0.12)
+# From which pinkness a colour begins to be taken for stain, and from which it surely is: of bare glass, and of gaps.
+BARE_PINK = (0.09, 0.15)
+GAP_PINK = (0.04, 0.14)
 # The same for the spread between the channels, whatever the hue.
-EVEN_TINT = (0.35, 0.45)
-UNEVEN_TINT = (0.25, 0.4)
+TINT = (0.3, 0.45)
 PALE_EOSIN = np.array([0.1, 0.9, 0.42])
 PINKNESS = np.array([0.5, -1, 0.5])
 
@@ -46,8 +48,9 @@ def find_glass(rgb: NDArray[np.uint8]) -> Glass:
     square = np.ones((5, 5), np.uint8)
     grey = cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)
     step = max(round((grey.size / SAMPLED_PIXELS) ** 0.5), 1)
-    highest, lowest = (each(grey, square)[::step, ::step] for each in (cv2.dilate, cv2.erode))
-    unevenness = (highest - lowest) / highest.clip(1)
+    smooth = cv2.blur(grey, (3, 3))  # A camera's noise is no unevenness.
+    highest, lowest = (each(smooth, square)[::step, ::step] for each in (cv2.dilate, cv2.erode))
+    is_even = highest - lowest <= EVEN * highest
     # Only broad white is canvas: a gap in the tissue may be as bright. Its rim is a mixture, and goes with it.
     painted = cv2.morphologyEx(cv2.inRange(rgb, np.full(3, PAINTED_WHITE), np.full(3, 255)), cv2.MORPH_OPEN, square)
     usable = (cv2.dilate(painted, square)[::step, ::step] == 0) & (grey[::step, ::step] >= DARKEST)
@@ -55,8 +58,15 @@ def find_glass(rgb: NDArray[np.uint8]) -> Glass:
         return (255, 255, 255) if painted.any() else NEUTRAL
     colours = np.log(rgb[::step, ::step][usable].clip(1), dtype=np.float32)
     brightest = _brightest(colours, BRIGHTEST_SHARE * len(colours))
-    bare = _bare_glass(colours, unevenness[usable], brightest)
-    glass = _unstained(brightest, UNEVEN_PINK, UNEVEN_TINT) if bare is None else _unstained(bare, EVEN_PINK, EVEN_TINT)
+    # Pale stroma can be as even as a camera's glass, but never as flat as a scanner's.
+    is_flat = np.count_nonzero(usable & (highest - lowest <= 1)) > np.count_nonzero(usable & is_even) / 2
+    glass = _bare_glass(colours[is_even[usable]], len(colours), brightest, SAME_HUE if is_flat else SAME_PINKNESS)
+    if glass is not None:
+        glass = _greyed(glass, glass, BARE_PINK)
+    else:
+        clear = _without_eosin(brightest) + GAP_DENSITY
+        too_bright = np.clip(clear.max() - np.log(BACKGROUND), 0, clear.max() - brightest.max())
+        glass = _greyed(clear - too_bright, brightest, GAP_PINK)
     red, green, blue = np.rint(np.exp(glass)).astype(int).tolist()
     return red, green, blue
 
@@ -67,21 +77,19 @@ def _brightest(colours: Colours, count: float) -> Colours:
     return np.asarray(np.median(colours[np.argpartition(colours.sum(1), first)[first:]], axis=0))
 
 
-def _bare_glass(colours: Colours, unevenness: NDArray[np.float64], brightest: Colours) -> Colours | None:
-    """The colour of an even area that is about as bright as anything in view, if there is one."""
-    even, very_even = colours[unevenness <= EVEN], colours[unevenness <= VERY_EVEN]
-    least = BRIGHTEST_SHARE * len(colours)
-    if len(even) <= least:
+def _bare_glass(even: Colours, pixels: int, brightest: Colours, pinker: float) -> Colours | None:
+    """The colour of an even area that is about as bright as any of the `pixels` in view, and hardly `pinker`."""
+    if len(even) <= BARE_SHARE * pixels:
         return None
-    bare = _alike(even, _brightest(even, least))
-    if len(very_even) > BROAD_SHARE * len(colours):  # A strip outside the coverslip may be brighter and less tinted.
-        broad = _alike(very_even, np.median(very_even, axis=0))
+    bare = _alike(even, _brightest(even, BRIGHTEST_SHARE * pixels))
+    if len(even) > BROAD_SHARE * pixels:  # A strip outside the coverslip may be brighter and less tinted.
+        broad = _alike(even, np.median(even, axis=0))
         bare = broad if len(broad) > 4 * len(bare) else bare
-    if len(bare) <= least:
+    if len(bare) <= BARE_SHARE * pixels:
         return None
     colour = _brightest(bare, len(bare) / 2)  # Not the shade in a corner.
-    is_pinker = (colour - brightest) @ PINKNESS > (SAME_HUE if len(very_even) > len(even) / 2 else SAME_PINKNESS)
-    return None if is_pinker or (brightest - colour).mean() > SAME_BRIGHTNESS else colour
+    is_stained = (colour - brightest) @ PINKNESS > pinker or (brightest - colour).mean() > SAME_BRIGHTNESS
+    return None if is_stained else colour
 
 
 def _alike(colours: Colours, colour: Colours) -> Colours:
@@ -92,15 +100,15 @@ def _alike(colours: Colours, colour: Colours) -> Colours:
     return np.asarray(colours[(darker < SAME_BRIGHTNESS) & (hue < SAME_HUE)])
 
 
-def _unstained(
-    colour: Colours, pink: tuple[float, float], tint: tuple[float, float]
-) -> NDArray[np.float64]:
-    """A colour as it is if it can be glass, and more and more a bright grey as it looks stained."""
-    pinkness = max(float(colour @ PINKNESS), 0)
-    without_eosin = colour - PALE_EOSIN * pinkness / (PALE_EOSIN @ PINKNESS)
-    grey = max(min(without_eosin.max(), np.log(BACKGROUND)), colour.max())
-    doubt = max(np.interp(pinkness, pink, (0, 1)), np.interp(np.ptp(colour), tint, (0, 1)))
-    return np.asarray(colour + doubt * (grey - colour), np.float64)
+def _without_eosin(colour: Colours) -> Colours:
+    return np.asarray(colour - PALE_EOSIN * max(colour @ PINKNESS, 0) / (PALE_EOSIN @ PINKNESS), np.float32)
+
+
+def _greyed(glass: Colours, seen: Colours, pink: tuple[float, float]) -> Colours:
+    """An estimate of the glass, turned more and more into a bright grey as the colour that was `seen` looks stained."""
+    grey = max(min(_without_eosin(glass).max(), np.log(BACKGROUND)), seen.max())
+    doubt = max(np.interp(seen @ PINKNESS, pink, (0, 1)), np.interp(np.ptp(seen), TINT, (0, 1)))
+    return np.asarray(glass + doubt * (grey - glass), np.float32)
 
 
 def balance(rgb: NDArray[np.uint8], glass: Glass) -> NDArray[np.uint8]:

@@ -12,14 +12,17 @@ from wsiseg.nuclei.assay import Assay, colour_sample, find_assay
 from wsiseg.nuclei.glass import Glass, balance, find_glass
 from wsiseg.slides import tissue
 from wsiseg.slides.arrays import array_slide, not_brightfield
-from wsiseg.slides.slide import Rgb, Slide, View
+from wsiseg.slides.slide import SCALE_TOLERANCE, Rgb, Slide, View
 from wsiseg.slides.tissue import Mask
 
+THUMBNAIL_TOLERANCE = 0.2
 # Stain is judged at this pixel size, whatever the model's.
 PATCH_MPP = 0.5
 PATCH_PX = 128
 PATCHES = 64
 SAMPLED_PIXELS = 120_000
+# The standard deviation below which a patch shows a shadow or mountant, and no tissue.
+MIN_DETAIL = 4
 # Fine detail over coarse detail. Sharp scans are above 0.1; a blur of 1 µm brings them below this.
 SHARPNESS_LIMIT = 0.045
 # Averaging and compression leave a grey rim on black canvas, and noise in it.
@@ -61,9 +64,9 @@ def stain_matrix(assay: Assay, fit: stain.StainFit, wanted: bool = True) -> NDAr
     return fit.matrix if wanted and assay == "he" else np.eye(3, dtype=np.float32)
 
 
-def view_at(slide: Slide, mpp: Pair, wanted_mpp: float) -> View:
+def view_at(slide: Slide, mpp: Pair, wanted_mpp: float, tolerance: float = SCALE_TOLERANCE) -> View:
     """A view at about `wanted_mpp` of a slide whose own pixel size is `mpp`."""
-    return View(slide, (wanted_mpp / mpp[0], wanted_mpp / mpp[1]))
+    return View(slide, (wanted_mpp / mpp[0], wanted_mpp / mpp[1]), tolerance)
 
 
 def field_appearance(rgb: Rgb, mpp: float, assay: Assay | None = None) -> Appearance:
@@ -73,7 +76,8 @@ def field_appearance(rgb: Rgb, mpp: float, assay: Assay | None = None) -> Appear
 
 def appearance(slide: Slide, mpp: Pair, assay: Assay | None = None) -> Appearance:
     """Look at a whole slide. Without `assay`, that is found too."""
-    overview = view_at(slide, mpp, tissue.thumbnail_mpp(slide.canvas.right * mpp[0], slide.canvas.bottom * mpp[1]))
+    size_um = slide.canvas.right * mpp[0], slide.canvas.bottom * mpp[1]
+    overview = view_at(slide, mpp, tissue.thumbnail_mpp(*size_um), THUMBNAIL_TOLERANCE)
     thumbnail_mpp = overview.scale[0] * mpp[0]
     unreadable: list[Box] = []
     thumbnail = np.full((*overview.canvas.shape, 3), 255, np.uint8)
@@ -86,7 +90,7 @@ def appearance(slide: Slide, mpp: Pair, assay: Assay | None = None) -> Appearanc
     canvas = black_canvas(thumbnail, thumbnail_mpp)
     if canvas is not None:
         balanced = np.where(canvas[..., None], np.uint8(stain.BACKGROUND), balanced)
-    stained = tissue.find_stained(balanced, thumbnail_mpp)
+    stained = tissue.find_stained(_without_dark_edge(balanced), thumbnail_mpp)
 
     view, gaps = view_at(slide, mpp, PATCH_MPP), list[Box]()
     to_thumbnail = view.scale[0] / overview.scale[0], view.scale[1] / overview.scale[1]
@@ -99,12 +103,14 @@ def appearance(slide: Slide, mpp: Pair, assay: Assay | None = None) -> Appearanc
                 read[box] = read_balanced(view, box, glass, canvas, overview.scale, gaps)
         return [read[box] for box in boxes]
 
-    # Which colours are pen depends on the assay, so the assay is found apart from what is pen on either.
-    pen = tissue.find_pen(balanced, thumbnail_mpp, assay or "ihc")
+    # Which colours are pen depends on the assay, so the assay is judged away from all that could be pen.
+    pen = tissue.find_pen(balanced, thumbnail_mpp, "he")
     if assay is None:
-        assay = find_assay(_joined([colour_sample(patch) for patch in patches_of(stained & ~pen)]))
-        if assay == "he":
-            pen = tissue.find_pen(balanced, thumbnail_mpp, assay)
+        patches = patches_of(tissue.surest(stained, pen, balanced, thumbnail_mpp))
+        detailed = [patch for patch in patches if cv2.meanStdDev(patch)[1].max() > MIN_DETAIL] or patches
+        assay = find_assay(_joined([colour_sample(patch) for patch in detailed]))
+    if assay == "ihc":
+        pen = tissue.find_pen(balanced, thumbnail_mpp, assay)
     patches = patches_of(stained & ~pen)
     return Appearance(
         glass=glass,
@@ -118,6 +124,13 @@ def appearance(slide: Slide, mpp: Pair, assay: Assay | None = None) -> Appearanc
         unreadable=unreadable,
         met_unreadable=bool(unreadable or gaps),
     )
+
+
+def _without_dark_edge(rgb: Rgb) -> Rgb:
+    """Scanners mix the last row and column of a coarse level with black padding, which would pass for tissue."""
+    if min(rgb.shape[:2]) < PATCH_PX:
+        return rgb
+    return np.asarray(cv2.copyMakeBorder(rgb[:-2, :-2], 0, 2, 0, 2, cv2.BORDER_REPLICATE), np.uint8)
 
 
 def black_canvas(thumbnail: Rgb, mpp: float) -> Mask | None:
@@ -140,7 +153,7 @@ def read_balanced(
         columns = (np.arange(box.left, box.right) * view.scale[0] / canvas_scale[0]).astype(int)
         near = canvas.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
         if near.any():
-            black = near & (cv2.inRange(rgb, np.zeros(3), np.full(3, CANVAS_NOISE)) > 0)
+            black = near & (cv2.inRange(rgb, np.full(3, 0), np.full(3, CANVAS_NOISE)) > 0)
             rgb = np.where(_with_rim(black)[..., None], np.array(glass, np.uint8), rgb)
     return balance(rgb, glass)
 

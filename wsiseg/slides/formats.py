@@ -1,28 +1,41 @@
 """Which files are slides, and which other files belong to them. Nothing here decodes pixels."""
 
 import hashlib
-import os
-from pathlib import Path, PurePath
+from functools import lru_cache
+from pathlib import Path
 
 import xxhash
 
-from wsiseg.errors import SlideError
 from wsiseg.watchdog import reading
 
 FIELD_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 TIATOOLBOX_SUFFIXES = (".jp2",)
-# The last few have no reader. They are listed so that they get a row that says so.
+CONVERT = "convert it with `bioformats2raw FILE slide.ome.zarr`"
+EXPORT = "export it as SVS or TIFF with its maker's software"
+CONVERT_ISYNTAX = (
+    "convert it with `isyntax2raw write_tiles FILE slide.zarr` and `raw2ometiff slide.zarr slide.ome.tif --rgb`"
+)
+# (format, remedy) of what has no reader. These files are found all the same, so that they get a row that says so.
+UNREAD = {
+    ".vsi": ("Olympus VSI", CONVERT),
+    ".nd2": ("Nikon ND2", CONVERT),
+    ".lif": ("Leica LIF", CONVERT),
+    ".isyntax": ("Philips iSyntax", CONVERT_ISYNTAX),
+    ".i2syntax": ("Philips i2Syntax", EXPORT),
+    ".kfb": ("KFBIO KFB", EXPORT),
+    ".sdpc": ("Sqray SDPC", EXPORT),
+}
 SUFFIXES = (
     ".svs", ".tif", ".tiff", ".btf", ".tf2", ".tf8", ".ndpi", ".vms", ".vmu", ".mrxs", ".scn", ".bif", ".svslide",
-    ".czi", ".dcm", ".avs", ".qptiff", *FIELD_SUFFIXES, *TIATOOLBOX_SUFFIXES,
-    ".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2", ".lif",
+    ".czi", ".dcm", ".avs", ".qptiff", *FIELD_SUFFIXES, *TIATOOLBOX_SUFFIXES, *UNREAD,
 )  # fmt: skip
-ANNOTATION_SUFFIXES = (".geojson", ".json", ".geojson.gz", ".geojson.zip", ".xml")
-LABEL_SUFFIXES = (".png", ".tif", ".tiff", ".zarr")
+SERIES_TAG = 0x0020000E
 
 
 def is_zarr(path: Path) -> bool:
-    return path.is_dir() and any((path / name).exists() for name in (".zgroup", "zarr.json"))
+    """A results folder is a Zarr group too, for the sake of its masks, but no slide."""
+    is_group = path.is_dir() and any((path / name).exists() for name in (".zgroup", "zarr.json"))
+    return is_group and not (path / ".wsiseg").exists()
 
 
 def is_dicom(path: Path) -> bool:
@@ -38,14 +51,26 @@ def is_dicom(path: Path) -> bool:
 
 def dicom_series(path: Path) -> str:
     """The series that a DICOM file belongs to. An unreadable file is a series of its own."""
-    import pydicom
-
     try:
-        return str(
-            pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"]).SeriesInstanceUID
-        )
+        status = path.stat()
+        return _series(path, status.st_size, status.st_mtime_ns)
     except Exception:  # pydicom has no one error for a damaged file.
         return str(path)
+
+
+@lru_cache(maxsize=1 << 16)
+def _series(path: Path, _size: int, _modified: int) -> str:
+    from pydicom.filereader import read_partial
+
+    with path.open("rb") as file:
+        return str(read_partial(file, stop_when=lambda tag, *_: tag > SERIES_TAG).SeriesInstanceUID)
+
+
+def series_files(path: Path) -> list[Path]:
+    """A DICOM file, and those of its series that lie beside it."""
+    series = dicom_series(path)
+    beside = (each for each in path.parent.iterdir() if each.is_file() and is_dicom(each))
+    return sorted({path, *(each for each in beside if dicom_series(each) == series)})
 
 
 def companions(path: Path) -> list[Path]:
@@ -56,37 +81,6 @@ def companions(path: Path) -> list[Path]:
         values = (line.partition("=")[2].strip() for line in path.read_text(encoding="latin-1").splitlines())
         return [path.with_name(v) for v in values if v.lower().endswith((".jpg", ".ngr", ".opt")) and "/" not in v]
     return []
-
-
-class Sidecars:
-    """A folder of files that are named after slides, such as regions or labels."""
-
-    def __init__(self, folder: Path, suffixes: tuple[str, ...]) -> None:
-        self._folder, self._suffixes = folder, suffixes
-        self._files: dict[str, list[Path]] = {}
-        for parent, folders, files in os.walk(folder):
-            stores = [name for name in folders if name.lower().endswith(".zarr")]
-            folders[:] = set(folders) - set(stores)
-            for path in (Path(parent, name) for name in sorted(files + stores)):
-                name = path.relative_to(folder).as_posix().casefold()
-                for suffix in suffixes:
-                    if name.endswith(suffix):
-                        self._files.setdefault(name.removesuffix(suffix), []).append(path)
-
-    def find(self, slide: str, flat: bool = True) -> Path:
-        """The file for a slide named by its path below its input. With `flat`, it may also lie at the top."""
-        path = PurePath(slide.casefold())
-        stems = [path.name, path.stem, path.stem.removesuffix(".ome")]
-        for key in [(path.parent / stem).as_posix() for stem in stems] + (stems if flat else []):
-            found = self._files.get(key, [])
-            if len(found) > 1:
-                raise SlideError(f"{slide}: both {found[0]} and {found[1]} match it. Remove one.")
-            if found:
-                return found[0]
-        raise SlideError(
-            f"{slide}: no matching file in {self._folder}. "
-            f"Add {PurePath(slide).with_suffix('')} with one of the endings {', '.join(self._suffixes)}."
-        )
 
 
 def files_of(paths: tuple[Path, ...]) -> list[Path]:

@@ -33,7 +33,10 @@ class Level:
 
 @dataclass
 class Slide:
-    """An open slide. `mpp` is what the file claims, in (x, y); `bounds` is the scanned part of the canvas."""
+    """An open slide. `mpp` is what the file claims, in (x, y); `bounds` is the scanned part of the canvas.
+
+    `corrections` say what the reader had to put right, where taking the file at its word gives wrong pixels.
+    """
 
     name: str
     reader: str
@@ -42,6 +45,7 @@ class Slide:
     bounds: Box | None = None
     plane: int = 0
     has_icc_profile: bool = False
+    corrections: set[str] = field(default_factory=set)
     close: Callable[[], Any] = field(default=lambda: None)
 
     def __enter__(self) -> Self:
@@ -58,18 +62,18 @@ class Slide:
 class View:
     """A slide at about `scale` level-0 pixels per pixel. A pixel's value does not depend on the box it is read in."""
 
-    def __init__(self, slide: Slide, scale: Pair) -> None:
+    def __init__(self, slide: Slide, scale: Pair, tolerance: float = SCALE_TOLERANCE) -> None:
         self._name = slide.name
 
         def spare(level: Level) -> float:
             return min(wanted / has for wanted, has in zip(scale, level.downsample, strict=True))
 
-        usable = [level for level in slide.levels if spare(level) * (1 + SCALE_TOLERANCE) >= 1]
+        usable = [level for level in slide.levels if spare(level) * (1 + tolerance) >= 1]
         self._level = min(usable or slide.levels[:1], key=lambda level: round(spare(level), 2))
         # Whole blocks of pixels are averaged first; interpolation covers what is left.
         self._block = max(int(spare(self._level) + 0.3), 1)
         blocks = tuple(step * self._block for step in self._level.downsample)
-        exact = all(abs(has / wanted - 1) <= SCALE_TOLERANCE for has, wanted in zip(blocks, scale, strict=True))
+        exact = all(abs(has / wanted - 1) <= tolerance for has, wanted in zip(blocks, scale, strict=True))
         self.scale: Pair = (blocks[0], blocks[1]) if exact else scale
         self._stretch = None if exact else (scale[0] / blocks[0], scale[1] / blocks[1])
         self.canvas = slide.canvas.scale(1 / self.scale[0], 1 / self.scale[1])
@@ -135,15 +139,3 @@ class View:
         if self._block > 1:
             rgb = np.asarray(cv2.resize(rgb, box.shape[::-1], interpolation=cv2.INTER_AREA), np.uint8)
         return np.ascontiguousarray(rgb)
-
-
-def flatten(pixels: NDArray[Any], white: int = 255) -> Rgb:
-    """(H, W, 3 or 4) samples from 0 to `white` as 8-bit RGB. Transparent is glass."""
-    if white != 255 or pixels.dtype != np.uint8:
-        pixels = np.rint(pixels * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
-    if pixels.shape[2] == 3:
-        return pixels
-    rgb, alpha = np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGBA2RGB), np.uint8), pixels[..., 3]
-    if alpha.min() < 255:
-        rgb = np.asarray(255 - cv2.multiply(255 - rgb, cv2.merge([alpha] * 3), scale=1 / 255), np.uint8)
-    return rgb

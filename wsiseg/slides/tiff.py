@@ -1,21 +1,27 @@
 """OME-TIFF and other plain TIFFs, through tifffile."""
 
-from functools import cached_property
+import re
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-import tifffile
-from tifffile import COMPRESSION, PHOTOMETRIC, RESUNIT, TiffFile, TiffPage, TiffPageSeries
+from numpy.typing import NDArray
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, RESUNIT, TiffFile, TiffPageSeries
 
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Pair
-from wsiseg.slides.arrays import MICRONS, RGB_NAMES, array_slide, not_brightfield, several_scenes
-from wsiseg.slides.jpeg_tiles import fast_levels
-from wsiseg.slides.slide import Slide
+from wsiseg.slides import samples
+from wsiseg.slides.arrays import MISREAD_SAMPLES, Plane, colour_order, white_in
+from wsiseg.slides.pixel_size import microns
+from wsiseg.slides.pyramid import Stored, slide_from
+from wsiseg.slides.scenes import Picture, check_one_scene, is_associated
+from wsiseg.slides.slide import Rgb, Slide
+from wsiseg.slides.tiff_pages import PICTURE_CODECS, SeriesArray, check_complete, tile_readers, tiles_of
 
-ASSOCIATED = ("label", "macro", "overview", "thumbnail", "preview")
 MAX_SEGMENT_BYTES = 1 << 30
 RESOLUTION_UNITS: dict[int, float] = {
     RESUNIT.INCH: 25400,
@@ -23,121 +29,149 @@ RESOLUTION_UNITS: dict[int, float] = {
     RESUNIT.MILLIMETER: 1e3,
     RESUNIT.MICROMETER: 1,
 }
+# Aperio's way of describing a slide, which other makers follow.
+APERIO_MPP = re.compile(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", re.IGNORECASE)
 
 
-def in_place(series: TiffPageSeries, fill: int) -> Any:
-    """A zarr array that decodes only the tiles that are indexed. Missing tiles hold `fill`."""
-    import zarr
-    from tifffile.zarr import ZarrTiffStore
+class _Series:
+    """One of a TIFF's images, with its own levels and its part of the OME metadata."""
 
-    return zarr.open_array(ZarrTiffStore(series, level=0, multiscales=False, fillvalue=fill), mode="r")
+    def __init__(self, series: TiffPageSeries, pixels: ElementTree.Element | None) -> None:
+        self.series, self.page, self._pixels = series, series.keyframe, pixels
+        self._is_colour = self.page.samplesperpixel >= 3
+        self.planes = [Plane(SeriesArray(level), self._axes(level)) for level in series.levels]
 
+    def _axes(self, level: TiffPageSeries) -> str:
+        if "S" in level.axes:
+            return level.axes.replace("C", "Q").replace("S", "C")
+        # Three grey pages that nothing describes.
+        return "CYX" if level.axes in ("QYX", "IYX") and level.shape[0] == 3 else level.axes
 
-class SeriesArray:
-    """One level of a series as an array that is read only where it is indexed."""
-
-    def __init__(self, series: TiffPageSeries, fill: int) -> None:
-        self._series, self._fill = series, fill
-        self.shape, self.dtype = series.shape, series.dtype
+    @property
+    def picture(self) -> Picture:
+        name = self.series.name
+        if self._pixels is None:  # Scanners name a picture somewhere in its description.
+            name = next(filter(is_associated, [name, *self.page.description[:200].split()]), name)
+        return Picture(name, self.page.imagewidth * self.page.imagelength, self.mpp[0] if self.mpp else 0)
 
     @cached_property
-    def _array(self) -> Any:
-        series, tiff = self._series, self._series.keyframe.parent
-        if series.dataoffset is not None:
-            dtype = self.dtype.newbyteorder(tiff.byteorder)
-            return np.memmap(tiff.filehandle.path, dtype, "r", series.dataoffset, self.shape)
-        if self._series.nbytes <= 1 << 24 and all(series.keyframe.databytecounts):
-            return series.asarray(maxworkers=1)
-        return in_place(series, self._fill)
+    def mpp(self) -> Pair | None:
+        page, pixels = self.page, self._pixels
+        if pixels is not None and "PhysicalSizeX" in pixels.attrib:
+            x, y = (
+                float(pixels.get(key, pixels.attrib["PhysicalSizeX"])) * microns(pixels.get(f"{key}Unit", "µm"))
+                for key in ("PhysicalSizeX", "PhysicalSizeY")
+            )
+            return x, y
+        if stated := APERIO_MPP.search(page.description):
+            size = float(stated[1].replace(",", "."))
+            return size, size
+        imagej = re.search(r"^unit=(.*)$", page.description, re.MULTILINE)
+        unit = microns(imagej and imagej[1]) or RESOLUTION_UNITS.get(page.resolutionunit)
+        x, y = page.resolution
+        return (unit / x, unit / y) if unit and x and y and "XResolution" in page.tags else None
 
-    def __getitem__(self, key: tuple[int | slice, ...]) -> Any:
-        return self._array[key]
+    def conversion(self, name: str) -> Callable[[NDArray[np.uint8]], Rgb]:
+        """What turns the decoded samples into RGB."""
+        page = self.page
+        if not self._is_colour:
+            channels = [] if self._pixels is None else list(self._pixels.iterfind("{*}Channel"))
+            names = [channel.get("Name", "") for channel in channels] or [""] * self.planes[0].size("C")
+            return partial(np.take, indices=colour_order(name, names), axis=2)
+        if page.photometric == PHOTOMETRIC.SEPARATED and page.samplesperpixel == 4:
+            return samples.from_cmyk
+        if page.photometric not in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR, PHOTOMETRIC.MINISBLACK):
+            raise SlideError(f"{name}: its colours are stored as {PHOTOMETRIC(page.photometric).name}. Save it as RGB.")
+        if page.photometric == PHOTOMETRIC.YCBCR and page.compression not in PICTURE_CODECS:
+            if page.is_subsampled:
+                raise SlideError(f"{name}: subsampled YCbCr is read only where it is JPEG-compressed. Save it as RGB.")
+            return partial(samples.from_ycbcr, ranges=self._ranges())
+        if page.photometric == PHOTOMETRIC.YCBCR and page.planarconfig == PLANARCONFIG.SEPARATE:
+            # Each plane is a grey JPEG, and Bio-Formats calls them YCbCr although they are red, green and blue.
+            for level in self.series.levels:
+                level.keyframe.photometric = PHOTOMETRIC.RGB
+            return samples.from_ycbcr if samples.looks_like_ycbcr(self.planes[-1].sample()) else samples.flatten
+        has_alpha = page.extrasamples[:1] in ((EXTRASAMPLE.ASSOCALPHA,), (EXTRASAMPLE.UNASSALPHA,))
+        return samples.flatten if has_alpha or page.samplesperpixel == 3 else lambda pixels: pixels[..., :3]
+
+    def _ranges(self) -> tuple[float, ...]:
+        fractions = self.page.tags.valueof("ReferenceBlackWhite")
+        return tuple(np.divide(fractions[::2], fractions[1::2])) if fractions else samples.FULL_RANGE
+
+    @cached_property
+    def white(self) -> int:
+        stated = self.page.bitspersample if self._pixels is None else int(self._pixels.get("SignificantBits", 16))
+        if (bits := min(stated, self.page.bitspersample)) < 16:
+            return 2**bits - 1
+        return white_in(self.planes)
+
+    def stored(self, white: int, to_rgb: Callable[[NDArray[np.uint8]], Rgb], is_level: bool = True) -> list[Stored]:
+        images = []
+        for level, plane in zip(self.series.levels, self.planes, strict=True):
+            image, tiles = plane.stored(white, to_rgb), tiles_of(level.keyframe)
+            fast = tile_readers(level.keyframe, tiles) if level.axes == "YXS" else {}
+            images.append(replace(image, readers=image.readers | fast, tiles=tiles, is_level=is_level))
+        return images
+
+    def may_be_level_of(self, main: "_Series") -> bool:
+        mine, theirs = self.planes[0], main.planes[0]
+        is_alike = (mine.axes, mine.size("C"), mine.array.dtype) == (theirs.axes, theirs.size("C"), theirs.array.dtype)
+        return is_alike and 2 * self.picture.pixels < main.picture.pixels and not is_associated(self.picture.name)
 
 
 def open_tiff(path: Path) -> Slide:
-    tiff = TiffFile(path)
-    try:
-        return _slide(path.name, tiff)
-    except BaseException:
-        tiff.close()
-        raise
+    with ExitStack() as stack:
+        tiff = stack.enter_context(TiffFile(path))
+        if tiff.is_imagej and tiff.pages.first.samplesperpixel > 1 and len(tiff.pages) == 1:
+            # Bio-Formats describes a page's samples to ImageJ as if they were pages.
+            tiff = stack.enter_context(TiffFile(path, is_imagej=False))
+        slide = _slide(path.name, tiff)
+        slide.close = stack.pop_all().close
+        return slide
 
 
 def _slide(name: str, tiff: TiffFile) -> Slide:
-    series = _main_series(name, tiff)
-    page = series.keyframe
+    if not tiff.series:
+        raise SlideError(f"{name}: holds no image, so it is probably cut short. Copy it again.")
+    main, *others = sorted(_every_series(tiff), key=lambda series: -series.picture.pixels)
+    page = main.page
     check_complete(name, page)
-    pixels = _ome_pixels(tiff, series)
-    channels = [] if pixels is None else [c.get("Name", "").lower() for c in pixels.iterfind("{*}Channel")]
-    is_colour = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) and "S" in series.axes
-    if not is_colour and channels not in RGB_NAMES:
-        raise not_brightfield(name, "its channels are not red, green and blue")
-    if page.photometric == PHOTOMETRIC.YCBCR and page.compression in (COMPRESSION.NONE, COMPRESSION.LZW):
-        raise SlideError(f"{name}: YCbCr is read only where it is JPEG-compressed. Save it as RGB.")
-    if series.dataoffset is None and np.prod(page.chunks) * series.dtype.itemsize > MAX_SEGMENT_BYTES:
+    if main.series.dataoffset is None and np.prod(page.chunks) * main.series.dtype.itemsize > MAX_SEGMENT_BYTES:
         raise SlideError(f"{name}: one compressed strip holds over 1 GB of pixels. Save it as a tiled TIFF.")
+    main.planes[0].check(name)
+    to_rgb = main.conversion(name)
 
-    bits = page.bitspersample if pixels is None else int(pixels.get("SignificantBits", page.bitspersample))
-    white = (1 << min(bits, 16)) - 1
-    axes = series.axes.replace("C", "Q").replace("S", "C") if is_colour else series.axes
-    slide = array_slide(name, "tifffile", [SeriesArray(level, white) for level in series.levels], axes, white)
-    if series.axes == "YXS":
-        pairs = zip(series.levels, slide.levels, strict=True)
-        slide.levels = [each for stored, level in pairs for each in fast_levels(stored.keyframe, level)]
-    slide.mpp = _pixel_size(tiff, page, pixels)
+    # Converters and some scanners write levels as images of their own, which only their pixels give away.
+    images, copies = main.stored(main.white, to_rgb), {}
+    for other in others:
+        if other.may_be_level_of(main):
+            with suppress(SlideError):
+                copies[other] = other.stored(main.white, other.conversion(name), other.page.is_reduced)
+                images += copies[other]
+    slide, unused = slide_from(name, "tifffile", images)
+    levels = [other for other, own in copies.items() if not any(own[0] is image for image in unused)]
+    rest = [other for other in others if other not in levels and not other.page.is_reduced]
+    if not tiff.is_ome:  # A thumbnail may be too small to be recognised by its pixels.
+        rest = [other for other in rest if other.page.is_tiled or not _has_shape_of(other, main)]
+    check_one_scene(name, main.picture, [other.picture for other in rest], bool(levels))
+
+    slide.mpp, slide.plane = main.mpp, main.planes[0].size("Z") // 2
     slide.has_icc_profile = "InterColorProfile" in page.tags
-    slide.close = tiff.close
+    if (to_rgb is not samples.flatten and page.samplesperpixel > 1) or main.white not in (255, 65535):
+        slide.corrections.add(MISREAD_SAMPLES)
     return slide
 
 
-def check_complete(name: str, page: TiffPage) -> None:
-    """Refuse a page whose pixels run past the end of its file."""
-    if not page.dataoffsets or np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
-        raise SlideError(f"{name}: the file is cut short. Copy it again, or wait until its copying ends.")
+def _has_shape_of(small: _Series, main: _Series) -> bool:
+    shrinking = small.page.imagewidth / main.page.imagewidth
+    return shrinking < 0.53 and abs(small.page.imagelength - main.page.imagelength * shrinking) <= 2
 
 
-def _main_series(name: str, tiff: TiffFile) -> TiffPageSeries:
-    """The one scene. Labels, overviews and smaller copies of the scene do not count as further scenes."""
-
-    def size(series: TiffPageSeries) -> tuple[int, int]:
-        return series.keyframe.imagewidth, series.keyframe.imagelength
-
-    def is_associated(series: TiffPageSeries) -> bool:
-        words = f"{series.name} {'' if tiff.is_ome else series.keyframe.description[:200]}".lower().split()
-        return series.keyframe.is_reduced or any(word in ASSOCIATED for word in words)
-
-    if not tiff.series:
-        raise SlideError(f"{name}: holds no image, so it is probably cut short. Copy it again.")
-    main = max(tiff.series, key=lambda series: np.prod(size(series)))
-    width, height = size(main)
-    scenes = 1
-    for other in tiff.series:
-        other_width, other_height = size(other)
-        is_copy = other_width * 1.9 < width and abs(other_height - height * other_width / width) <= 2
-        scenes += other is not main and not is_associated(other) and not (is_copy and not tiff.is_ome)
-    if scenes > 1:
-        raise several_scenes(name, scenes)
-    return main
-
-
-def _ome_pixels(tiff: TiffFile, series: TiffPageSeries) -> ElementTree.Element | None:
-    if not tiff.ome_metadata:
-        return None
-    every = ElementTree.fromstring(tiff.ome_metadata).iterfind("{*}Image/{*}Pixels")
-    return next((pixels for pixels in every if pixels.get("SizeX") == str(series.keyframe.imagewidth)), None)
-
-
-def _pixel_size(tiff: TiffFile, page: TiffPage, pixels: ElementTree.Element | None) -> Pair | None:
-    if pixels is not None and "PhysicalSizeX" in pixels.attrib:
-        x, y = (
-            float(pixels.get(key, pixels.attrib["PhysicalSizeX"])) * MICRONS.get(pixels.get(f"{key}Unit", "µm"), 0)
-            for key in ("PhysicalSizeX", "PhysicalSizeY")
-        )
-        return x, y
-    if page.is_svs and (mpp := tifffile.tifffile.svs_description_metadata(page.description).get("MPP")):
-        return float(mpp), float(mpp)
-    unit = MICRONS.get(str((tiff.imagej_metadata or {}).get("unit")).lower()) or RESOLUTION_UNITS.get(
-        page.resolutionunit
-    )
-    x, y = page.resolution
-    return (unit / x, unit / y) if unit and x and y and "XResolution" in page.tags else None
+def _every_series(tiff: TiffFile) -> list[_Series]:
+    described = ElementTree.fromstring(tiff.ome_metadata).findall("{*}Image/{*}Pixels") if tiff.ome_metadata else []
+    every = []
+    for series in tiff.series:
+        size = str(series.keyframe.imagewidth), str(series.keyframe.imagelength)
+        pixels = next((each for each in described if (each.get("SizeX"), each.get("SizeY")) == size), None)
+        every.append(_Series(series, pixels))
+    return every

@@ -21,6 +21,7 @@ GAP_UM = 40
 MAX_HOLE_UM2 = 40_000  # Fat cells and small lumens are part of the tissue.
 MIN_PEN_WIDTH_UM = 80
 PEN_SURROUND_UM = 100
+SURE_SHARE = 0.02
 # No stain lets as little light through as this over so wide an area.
 CANVAS_BLACK = 6
 MIN_CANVAS_UM = 64
@@ -64,7 +65,7 @@ def find_black_canvas(rgb: Rgb, mpp: float) -> Mask:
     corners = [0, 0, -1, -1], [0, -1, 0, -1]
     if rgb[corners].max(1).min() > CANVAS_BLACK:
         return canvas
-    black = cv2.inRange(rgb, np.zeros(3), np.full(3, CANVAS_BLACK))
+    black = cv2.inRange(rgb, np.full(3, 0), np.full(3, CANVAS_BLACK))
     _, pieces = cv2.connectedComponents(black)
     broad = cv2.erode(black, np.ones((math.ceil(MIN_CANVAS_UM / mpp),) * 2, np.uint8), borderValue=0) > 0
     for piece in set(pieces[corners].tolist()) - {0}:
@@ -100,16 +101,27 @@ def _lying_on_glass(black: Mask, rgb: Rgb, mpp: float) -> Mask:
     """The black marks that fade through grey into bare glass. Black DAB has brown or blue tissue around it."""
     if not black.any():
         return black
-    reach = np.ones((2 * math.ceil(PEN_SURROUND_UM / mpp) + 1,) * 2, np.uint8)
-    count, marks = cv2.connectedComponents(cv2.dilate(black.view(np.uint8), reach))
-    darkest, brightest = _extremes(rgb)
-    around, is_coloured = (marks > 0) & ~black, brightest - darkest >= CLEAR_CHROMA
-    is_glass = ~is_coloured & (darkest > BACKGROUND - MIN_DARKENING)
-    total, glass, coloured = (
-        np.bincount(marks[around & each], minlength=count) for each in (True, is_glass, is_coloured)
-    )
-    is_pen = (glass > total / 2) & (coloured < total / 4)
+    count, marks = cv2.connectedComponents(_with_surround(black, mpp).view(np.uint8))
+    red, _, blue = (channel.astype(np.int16) for channel in cv2.split(rgb))
+    around = (marks > 0) & ~black
+    is_glass, is_stain = _extremes(rgb)[0] > BACKGROUND - MIN_DARKENING, (red > blue + 45) | (blue > red + 10)
+    total, glass, stain = (np.bincount(marks[around & each], minlength=count) for each in (True, is_glass, is_stain))
+    is_pen = (glass > 0.15 * total) & (stain < 0.05 * total)
     return np.asarray(black & is_pen[marks])
+
+
+def _with_surround(marks: Mask, mpp: float) -> Mask:
+    reach = np.ones((2 * math.ceil(PEN_SURROUND_UM / mpp) + 1,) * 2, np.uint8)
+    return cv2.dilate(marks.view(np.uint8), reach) > 0 if marks.any() else marks
+
+
+def surest(stained: Mask, pen: Mask, rgb: Rgb, mpp: float) -> Mask:
+    """What is stained, less the fringes of pen and less grey dirt, as long as some of it is left."""
+    darkest, brightest = _extremes(rgb)
+    for sure in (~_with_surround(pen, mpp), brightest - darkest >= CLEAR_CHROMA):
+        if np.count_nonzero(stained & sure) > SURE_SHARE * np.count_nonzero(stained):
+            stained = stained & sure
+    return stained
 
 
 def find_stained(rgb: Rgb, mpp: float) -> Mask:
@@ -126,8 +138,10 @@ def find_stained(rgb: Rgb, mpp: float) -> Mask:
     is_real = facts[:, cv2.CC_STAT_AREA] * mpp**2 > MAX_BLOTCH_UM2
     is_coloured = (brightest - darkest >= CLEAR_CHROMA) & (darkest < BACKGROUND - 10)
     is_real[pieces[is_coloured | (darkest <= BACKGROUND - MIN_DARKENING)]] = True
-    # Smoothing spreads stain onto the glass, which would add a rim to the area.
-    return np.asarray(faint & is_real[pieces] & is_faintly_stained(*_extremes(rgb)))
+    # Smoothing spreads stain onto the glass, which would add a rim to the area, and hides a lone nucleus in fat.
+    darkest, brightest = _extremes(rgb)
+    is_plain = (brightest - darkest >= CLEAR_CHROMA) & (darkest <= BACKGROUND - MIN_DARKENING)
+    return np.asarray(faint & is_real[pieces] & is_faintly_stained(darkest, brightest) | is_plain)
 
 
 def close_gaps(stained: Mask, mpp: float) -> Mask:
