@@ -140,7 +140,7 @@ def black_canvas(thumbnail: Rgb, mpp: float) -> Mask | None:
 
 
 def _with_rim(mask: Mask) -> Mask:
-    return cv2.dilate(mask.view(np.uint8), np.ones((2 * CANVAS_RIM_PX + 1,) * 2, np.uint8)) > 0
+    return np.asarray(cv2.dilate(mask.view(np.uint8), np.ones((2 * CANVAS_RIM_PX + 1,) * 2, np.uint8)), bool)
 
 
 def read_balanced(

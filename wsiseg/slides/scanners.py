@@ -68,11 +68,10 @@ def open_scanner_file(path: Path, vendor: str) -> Slide:
 
         images = []
         for index, (width, height) in enumerate(handle.slide.level_dimensions):
-            readers, tiles = {1: partial(handle.read, index)}, None
-            if page := pages.get((height, width)):
-                tiles = tiles_of(page)
-            fast = tile_readers(page, tiles) if page else {}
-            images.append(Stored(width, height, readers | fast, tiles, (handle.slide.level_downsamples[index],) * 2))
+            own = pages.get((height, width))
+            tiles = tiles_of(own) if own else None
+            readers = {1: partial(handle.read, index)} | (tile_readers(own, tiles) if own else {})
+            images.append(Stored(width, height, readers, tiles, (handle.slide.level_downsamples[index],) * 2))
 
         slide, _ = slide_from(path.name, f"openslide/{vendor}", images)
         if "openslide.mpp-x" in properties and "openslide.mpp-y" in properties:

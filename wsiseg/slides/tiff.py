@@ -102,7 +102,7 @@ class _Series:
     def white(self) -> int:
         stated = self.page.bitspersample if self._pixels is None else int(self._pixels.get("SignificantBits", 16))
         if (bits := min(stated, self.page.bitspersample)) < 16:
-            return 2**bits - 1
+            return (1 << bits) - 1
         return white_in(self.planes)
 
     def stored(self, white: int, to_rgb: Callable[[NDArray[np.uint8]], Rgb], is_level: bool = True) -> list[Stored]:
