@@ -23,6 +23,11 @@ def test_the_annotation_store_loads(sample, tmp_path):
     assert len(store) == len(table) and store["7"].geometry.equals(outlines(table)[6])
     assert store["7"].properties["area_um2"] == table["area_um2"][6].as_py()
     assert 0 < len(store.query((0, 0, 1000, 1000))) < len(table)
+    assert store["7"].properties["slide"] == sample.summary.slide
+
+    sample.export(tmp_path / "cells.db", "tiatoolbox", cell_radius=5)
+    cell = SQLiteStore(tmp_path / "cells.db")["7"]
+    assert cell.properties["outline"] == outlines(table)[6].wkt and cell.geometry.area > outlines(table)[6].area
 
 
 def test_a_jp2_slide(run, tmp_path):

@@ -5,12 +5,21 @@ from types import ModuleType
 
 from wsiseg.errors import WsisegError
 
+# What an extra needs beyond its installation.
+CONDITIONS = {"spatialdata": " It needs Python 3.12 or later."}
 
-def tiatoolbox(module: str, purpose: str) -> ModuleType:
-    """Import a part of TIAToolbox, or say what to install for `purpose`."""
+
+def optional(module: str, purpose: str) -> ModuleType:
+    """Import a module of the extra that is named after its package, or say what to install for `purpose`."""
+    extra = module.partition(".")[0]
     try:
-        return importlib.import_module(f"tiatoolbox.{module}")
+        return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise WsisegError(
-            f"{purpose} needs the extra wsiseg[tiatoolbox]. In wsiseg's source folder, run: pip install '.[tiatoolbox]'"
+            f"{purpose} needs the extra wsiseg[{extra}].{CONDITIONS.get(extra, '')} "
+            f"In wsiseg's source folder, run: pip install '.[{extra}]'"
         ) from error
+
+
+def tiatoolbox(module: str, purpose: str) -> ModuleType:
+    return optional(f"tiatoolbox.{module}", purpose)

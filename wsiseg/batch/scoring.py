@@ -12,8 +12,8 @@ from wsiseg.evaluation.matching import match, verdict_rows
 from wsiseg.evaluation.picture import error_picture
 from wsiseg.evaluation.truth import open_truth
 from wsiseg.inputs.entries import Entry
-from wsiseg.results.summary import Summary
-from wsiseg.results.verdicts import COMPARISON, write_verdicts
+from wsiseg.results.summary import COMPARISON, Summary
+from wsiseg.results.verdicts import write_verdicts
 from wsiseg.slides.regions import read_regions
 from wsiseg.slides.slide import Slide
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wsiseg.evaluation.label_images import Labels
 from wsiseg.evaluation.points import Points
 from wsiseg.geometry import Box, Pair
+from wsiseg.results.geojson import HOT_SPOT
 from wsiseg.slides.annotations import Annotation, inside
 
 # An annotation larger than any nucleus marks an area.
@@ -23,7 +24,6 @@ IN_MEMORY_BYTES = 64 << 20
 BATCH = 4096
 # The class of every nucleus from a model without types.
 NO_CLASS = ["Nucleus", "nucleus"]
-HOT_SPOT = "Hot spot"
 
 
 class Outlines:

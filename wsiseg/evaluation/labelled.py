@@ -73,9 +73,7 @@ def score_results(item: Labelled, folder: Path, summary: Summary) -> Scored:
     assert summary.settings is not None
     with open_slide(item.image) as slide:
         truth = open_truth(item.labels, slide, summary.settings.mpp, item.classes)
-        return _scored(
-            truth, Found.of_results(folder, slide.canvas, getattr(summary, "types", ())), summary.settings.mpp
-        )
+        return _scored(truth, Found.of_results(folder, slide.canvas, summary.types), summary.settings.mpp)
 
 
 def score_labelled(items: Sequence[Labelled], settings: Settings, masks: Path | None, cores: int) -> dict[str, Scored]:

@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from wsiseg.geometry import Pair
+from wsiseg.geometry import Box, Pair
 from wsiseg.nuclei.jit import jit
 
 Floats = NDArray[np.float64]
@@ -22,13 +22,15 @@ DIRECTIONS = np.c_[np.cos(ANGLES), np.sin(ANGLES)]
 CORNER_STEP = 3
 # Corners are rounded as QuPath rounds them. Cells keep that far from a wall, so that rounding never takes them over.
 DECIMALS = 2
-GRID_PX = 0.1**DECIMALS
+GRID_PX = 10.0**-DECIMALS
 # A nucleus with more of its hull than this outside it is grown as it is, and not as its hull.
 MAX_HOLLOW_SHARE = 0.15
 
 
-def grow(starts: NDArray[np.int32], vertices: Floats, wanted: Indices, radius_um: float, mpp: Pair) -> Polygons:
-    """The cells of the `wanted` nuclei. Nucleus i's ring is `vertices[starts[i]:starts[i + 1]]`, in pixels.
+def grow(
+    starts: NDArray[np.int32], vertices: NDArray[np.number], wanted: Indices, radius_um: float, mpp: Pair, canvas: Box
+) -> Polygons:
+    """The cells of the `wanted` nuclei, on the canvas. Nucleus i's ring is `vertices[starts[i]:starts[i + 1]]`.
 
     The nuclei are in the order of their ids, and include all within twice the radius of a wanted one. What two
     nuclei's outlines share goes to the earlier.
@@ -41,6 +43,9 @@ def grow(starts: NDArray[np.int32], vertices: Floats, wanted: Indices, radius_um
 
     reach, tips = _extremes(starts, vertices * mpp, DIRECTIONS)
     gaps, limits = _walls(reach, wanted, cell, neighbour, GRID_PX * max(mpp))
+    right_down_left_up = limits[:, :: len(DIRECTIONS) // 4]
+    edges = np.array([canvas.right, canvas.bottom, -canvas.left, -canvas.top]) * np.tile(mpp, 2)
+    np.minimum(right_down_left_up, edges, out=right_down_left_up)
     corners = tips[wanted, ::CORNER_STEP] + radius_um * DIRECTIONS[::CORNER_STEP]
     cell_starts, walled = _clipped(corners, limits, DIRECTIONS)
     cells = _polygons(cell_starts, (walled / mpp).round(DECIMALS))
@@ -62,7 +67,7 @@ def grow(starts: NDArray[np.int32], vertices: Floats, wanted: Indices, radius_um
     return cells
 
 
-def _polygons(starts: NDArray[np.integer], vertices: Floats) -> Polygons:
+def _polygons(starts: NDArray[np.integer], vertices: NDArray[np.number]) -> Polygons:
     offsets = starts, np.arange(len(starts))
     return np.asarray(shapely.from_ragged_array(shapely.GeometryType.POLYGON, vertices.astype(np.float64), offsets))
 
@@ -86,7 +91,7 @@ def _rounded(cells: Polygons) -> Polygons:
     """Plain rounding is ten times as fast as `set_precision`, and seldom breaks a polygon."""
     rounded = np.asarray(shapely.transform(cells, lambda xy: xy.round(DECIMALS)))
     broken = ~shapely.is_valid(rounded)
-    rounded[broken] = shapely.set_precision(cells[broken], 10.0**-DECIMALS)
+    rounded[broken] = shapely.set_precision(cells[broken], GRID_PX)
     return rounded
 
 

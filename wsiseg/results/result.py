@@ -1,20 +1,16 @@
 """One slide's results, opened for reading and export."""
 
-import csv
-import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import shapely
 
-from wsiseg import extras, files
-from wsiseg.errors import SlideError, UsageError, WsisegError
+from wsiseg.errors import SlideError, UsageError
 from wsiseg.geometry import Box
+from wsiseg.results import exports
 from wsiseg.results.ground import read_ground
-from wsiseg.results.spreadsheet import as_text
 from wsiseg.results.summary import MASK, SUMMARY, TABLE, Summary, read_summary
 from wsiseg.results.table import open_table
 from wsiseg.slides.annotations import Annotation
@@ -75,38 +71,18 @@ class Result:
 
         return zarr.open_array(self._file(MASK), path=str(level), mode="r")
 
+    def export(self, path: str | Path, to: exports.Format, cell_radius: float | None = None) -> None:
+        """Write the nuclei as `wsiseg export` does. With `cell_radius`, in µm, they are also grown into cells."""
+        self._file(TABLE)
+        exports.export(self, Path(path), to, cell_radius)
+
     def to_csv(self, path: str | Path) -> None:
         """The table with its outlines as WKT."""
-        with files.atomic(Path(path)) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            names = [name for name in open_table(self._file(TABLE)).names if name not in ("regions", "region_classes")]
-            writer.writerow(names)
-            for batch in self.batches(names):
-                cells = {name: batch[name].cast(pa.string()).to_pylist() for name in batch.schema.names[:-1]}
-                if "region" in cells:
-                    cells["region"] = map(as_text, cells["region"])
-                writer.writerows(zip(*cells.values(), shapely.to_wkt(_outlines(batch)), strict=True))
+        self.export(path, "csv")
 
     def to_tiatoolbox(self, path: str | Path) -> None:
         """A TIAToolbox annotation store, keyed by id, in level-0 pixels."""
-        storage = extras.tiatoolbox("annotation.storage", "Exporting an annotation store")
-        if not hasattr(sqlite3.Connection, "enable_load_extension"):
-            raise WsisegError(
-                f"{path}: TIAToolbox needs SQLite extensions, which this Python was built without. "
-                "Install wsiseg under another Python, such as your distribution's or conda's."
-            )
-        with files.atomic(Path(path)) as draft:
-            store = storage.SQLiteStore(draft)
-            for batch in self.batches():
-                rows = batch.drop_columns(["outline"]).to_pylist()
-                pairs = zip(_outlines(batch), rows, strict=True)
-                annotations = [storage.Annotation(polygon, row | {"type": "Nucleus"}) for polygon, row in pairs]
-                store.append_many(annotations, [str(row["id"]) for row in rows])
-            store.close()
-
-
-def _outlines(batch: pa.RecordBatch) -> Any:
-    return shapely.from_wkb(batch["outline"].to_numpy(zero_copy_only=False))
+        self.export(path, "tiatoolbox")
 
 
 def open_result(folder: str | Path) -> Result:

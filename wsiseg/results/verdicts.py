@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 
 from wsiseg import files
 from wsiseg.geometry import Box
+from wsiseg.results.summary import COMPARISON
 
-COMPARISON = "comparison.parquet"
 HIT, MISS, FALSE = "hit", "miss", "false"
 # A miss has the true nucleus's centre and, unless that is a point, its outline as WKB. The others have a found
 # nucleus's id and centre. Positions are in level-0 pixels.
