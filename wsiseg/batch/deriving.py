@@ -5,6 +5,7 @@ A file that is not staged is taken from the published results, so these steps se
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -80,14 +81,14 @@ def outline(attempt: Attempt, watch: Stopwatch, staged: Path, summary: Summary) 
         write_geojson(staged / GEOJSON, table.batches(NEEDED), offset, summary.types, annotations)
 
 
-def describe_nuclei(staged: Path, summary: Summary, tally: Tally, taken: dict[str, Any]) -> None:
-    """Fill in the figures of `summary`, and stage the table of regions and the pictures, of which some are `taken`."""
+def describe_nuclei(staged: Path, summary: Summary, tally: Tally, photographs: Callable[[], dict[str, Any]]) -> None:
+    """Fill in the figures of `summary`, and stage the table of regions and the pictures."""
     spacing_um = neighbour_distances(tally)
     add_figures(summary, tally, spacing_um, staged)
     flag_dab_outside(summary)
     if summary.status != "partial":
         summary.status = "done" if summary.nuclei else "empty"
-    files.write(staged / PICTURES, json.dumps(pictures.draw(taken, tally, spacing_um, summary)))
+    files.write(staged / PICTURES, json.dumps(pictures.draw(photographs(), tally, spacing_um, summary)))
 
 
 def summarise_again(attempt: Attempt, watch: Stopwatch, staged: Path, summary: Summary) -> Summary:
@@ -101,5 +102,5 @@ def summarise_again(attempt: Attempt, watch: Stopwatch, staged: Path, summary: S
             (attempt.folder / outdated).unlink(missing_ok=True)
     with watch("report"):
         tally = Tally(_ground(attempt, staged), open_table(staged / TABLE), summary.types)
-        describe_nuclei(staged, summary, tally, taken)
+        describe_nuclei(staged, summary, tally, lambda: taken)
     return summary

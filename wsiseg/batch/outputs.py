@@ -99,7 +99,7 @@ def summarise(attempt: Attempt, watch: Stopwatch, work: Path, summary: Summary) 
             summary.figures = {DAB_OUTSIDE_PERCENT: dab_outside_percent(slide, survey, staged / MASK)}
         tally = Tally(ground, open_table(staged / TABLE), summary.types)
         files.write(staged / THUMBNAIL, pictures.thumbnail(survey, tally))
-        describe_nuclei(staged, summary, tally, pictures.photograph(slide, survey, tally, summary))
+        describe_nuclei(staged, summary, tally, lambda: pictures.photograph(slide, survey, tally, summary))
     flags = quality_flags(survey.plan, len(tally.table), summary.figures, summary.unreadable_px)
     summary.flags = flags | summary.flags
     return summary

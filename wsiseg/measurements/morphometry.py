@@ -31,6 +31,14 @@ def size_and_shape(nuclei: Shaped) -> Values:
     }
 
 
+def outline_length(nuclei: Shaped) -> Values:
+    """Of the polygon as it is stored, corners and all, which is what QuPath measures."""
+    starts, vertices = nuclei.outlines.starts, nuclei.outlines.vertices
+    across, down = (np.diff(vertices[:, axis]) * nuclei.mpp[axis] for axis in range(2))
+    travelled = np.r_[0, np.cumsum(np.sqrt(across**2 + down**2))]
+    return {"outline_length_um": travelled[starts[1:] - 1] - travelled[starts[:-1]]}
+
+
 @jit
 def _sums(boxes: NDArray[np.int32], starts: NDArray[np.int32], runs: NDArray[np.uint16]) -> NDArray[np.float64]:
     """(n, 7): each shape's pixels, their sums of x, y, x², y² and xy, and the pixels of its convex hull."""

@@ -63,13 +63,17 @@ OF_SHAPE: list[Family[Shaped]] = [
         Column("x_px", "x", "px", type=pa.float64()),
         Column("y_px", "y", "px", type=pa.float64()),
         Column("area_um2", "Area", "µm²", qupath="Area µm^2", mean="mean_area_um2", spread="area_cv", by_type=True),
-        Column("perimeter_um", "Perimeter", "µm", qupath="Length µm"),
+        Column("perimeter_um", "Perimeter", "µm"),
         Column("major_axis_um", "Major axis", "µm"),
         Column("minor_axis_um", "Minor axis", "µm"),
         Column("orientation_deg", "Orientation", "degrees"),
         Column("eccentricity", "Eccentricity", mean="mean_eccentricity", by_type=True),
         Column("circularity", "Circularity", qupath="Circularity", mean="mean_circularity", by_type=True),
         Column("solidity", "Solidity", qupath="Solidity", mean="mean_solidity", by_type=True),
+    ),
+    Family(
+        morphometry.outline_length,
+        Column("outline_length_um", "Length of the outline", "µm", qupath="Length µm"),
     ),
 ]
 

@@ -38,10 +38,26 @@ def stains(window: Window) -> Values:
 
 def red_over_green(window: Window) -> NDArray[np.float64]:
     """Each nucleus's red density over its green, which tells ink from stain."""
-    red, green = np.zeros((2, 3, 256), np.float32)
-    red[0] = green[1] = DENSITY
-    means = stain_means(window.rgb, window.found.labels, window.chosen, window.boxes, red, green)
-    return np.asarray(means[:, 0] / means[:, 2].clip(1e-6))
+    return _red_over_green(window.rgb, window.found.labels, window.chosen, window.boxes, DENSITY)
+
+
+@jit
+def _red_over_green(
+    rgb: NDArray[np.uint8],
+    labels: NDArray[np.int32],
+    chosen: NDArray[np.intp],
+    boxes: NDArray[np.int64],
+    density: NDArray[np.float64],
+) -> NDArray[np.float64]:
+    ratios = np.empty(len(chosen))
+    for i in range(len(chosen)):
+        red = green = 0.0
+        for y in range(np.uintp(boxes[i, 1]), np.uintp(boxes[i, 3])):
+            for x in range(np.uintp(boxes[i, 0]), np.uintp(boxes[i, 2])):
+                is_own = labels[y, x] == chosen[i]
+                red, green = red + is_own * density[rgb[y, x, 0]], green + is_own * density[rgb[y, x, 1]]
+        ratios[i] = red / max(green, 1e-6)
+    return ratios
 
 
 @jit

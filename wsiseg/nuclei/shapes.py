@@ -64,50 +64,94 @@ def _enlarge(
     rows: NDArray[np.int32],
     down: NDArray[np.float32],
 ) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.uint16]]:
-    taken = np.zeros((len(rows), len(columns)), np.uint8)
+    taken = np.zeros((len(rows), len(columns) // 64 + 1), np.uint64)  # A bit for each pixel.
     boxes, starts = np.zeros((len(chosen), 4), np.int32), np.zeros(len(chosen) + 1, np.int32)
     runs = np.empty((len(chosen) * 32, 3), np.uint16)
-    one = np.float32(1)
     for i in range(len(chosen)):
-        label = chosen[i]
         left, top, right, bottom = reach[i, 0], reach[i, 1], reach[i, 2], reach[i, 3]
         bitmap = np.zeros((bottom - top + 2, right - left + 2), np.uint8)
-        for y in range(top, bottom):
-            row, v = np.uintp(rows[y]), down[y]
-            below = row + np.uintp(1)
-            for x in range(left, right):
-                column, u = np.uintp(columns[x]), across[x]
-                beside = column + np.uintp(1)
-                a, b, c, d = labels[row, column], labels[row, beside], labels[below, column], labels[below, beside]
-                if a != label or b != label or c != label or d != label:
-                    if a != label and b != label and c != label and d != label:
-                        continue
-                    wa, wb, wc, wd = (one - u) * (one - v), u * (one - v), (one - u) * v, u * v
-                    value = wa * field[row, column] + wb * field[row, beside]
-                    value += wc * field[below, column] + wd * field[below, beside]
-                    mine = wa * (a == label) + wb * (b == label) + wc * (c == label) + wd * (d == label)
-                    claimed = wa * (a != 0) + wb * (b != 0) + wc * (c != 0) + wd * (d != 0)
-                    if value <= 0 or mine + mine < claimed:
-                        continue
-                bitmap[y - top + 1, x - left + 1] = not taken[y, x]
+        _draw(bitmap, labels, field, chosen[i], columns[left:right], across[left:right], rows[top:bottom], down[top:])
         box, found = solid_runs(bitmap)
+        if not _take(taken, found, left + box[0] - 1, top + box[1] - 1):
+            for y in range(top, bottom):
+                for x in range(left, right):
+                    if taken[y, x >> 6] >> np.uint64(x & 63) & np.uint64(1):
+                        bitmap[y - top + 1, x - left + 1] = 0
+            box, found = solid_runs(bitmap)
+            if not _take(taken, found, left + box[0] - 1, top + box[1] - 1):
+                found = found[:0]  # Only a filled hole can clash now: this shape surrounds an earlier one.
         left, top = left + box[0] - 1, top + box[1] - 1
-        clash = 0
+        if starts[i] + len(found) > len(runs):
+            runs = np.concatenate((runs, np.empty((len(runs) + len(found), 3), np.uint16)))
         for k in range(len(found)):
-            for x in range(left + found[k, 1], left + found[k, 2]):
-                clash |= taken[top + found[k, 0], x]
-        count = 0 if clash else len(found)  # Only a filled hole can clash: this shape surrounds an earlier one.
-        if starts[i] + count > len(runs):
-            runs = np.concatenate((runs, np.empty((len(runs) + count, 3), np.uint16)))
-        for k in range(count):
-            for x in range(left + found[k, 1], left + found[k, 2]):
-                taken[top + found[k, 0], x] = 1
             for j in range(3):
                 runs[starts[i] + k, j] = found[k, j]
-        starts[i + 1] = starts[i] + count
+        starts[i + 1] = starts[i] + len(found)
         boxes[i, 0], boxes[i, 1] = left, top
         boxes[i, 2], boxes[i, 3] = left + box[2] - box[0], top + box[3] - box[1]
     return boxes, starts, runs[: starts[-1]]
+
+
+@jit
+def _draw(
+    bitmap: Bitmap,
+    labels: NDArray[np.int32],
+    field: NDArray[np.float32],
+    label: int,
+    columns: NDArray[np.int32],
+    across: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    down: NDArray[np.float32],
+) -> None:
+    """Set a label's pixels within the bitmap's border. Each lies between four of the model's, after (row, column).
+
+    Among four of the label's own it is set. On the edge the field must be positive, and the label must have at least
+    half of the weight that any label has. Only the edge is interpolated, so what kind each cell is is found first.
+    """
+    if not len(columns):
+        return
+    one, last_row = np.float32(1), -1
+    first, own = columns[0], np.empty(columns[-1] - columns[0] + 2, np.uint8)
+    inner, edge, edges = np.empty(len(columns), np.uint8), np.empty(len(columns) + 1, np.uintp), 0
+    for y in range(len(rows)):
+        row, below, v = np.uintp(rows[y]), np.uintp(rows[y] + 1), down[y]
+        if rows[y] != last_row:
+            last_row, edges = rows[y], 0
+            for k in range(len(own)):
+                own[k] = (labels[row, np.uintp(first + k)] == label) + (labels[below, np.uintp(first + k)] == label)
+            for x in range(len(columns)):
+                count = own[np.uintp(columns[x] - first)] + own[np.uintp(columns[x] - first + 1)]
+                inner[x], edge[np.uintp(edges)] = count == 4, x
+                edges += (count & 3) != 0
+        for x in range(len(columns)):
+            bitmap[y + 1, x + 1] = inner[x]
+        for k in range(edges):
+            at = edge[k]
+            column, beside, u = np.uintp(columns[at]), np.uintp(columns[at] + 1), across[at]
+            a, b, c, d = labels[row, column], labels[row, beside], labels[below, column], labels[below, beside]
+            wa, wb, wc, wd = (one - u) * (one - v), u * (one - v), (one - u) * v, u * v
+            value = wa * field[row, column] + wb * field[row, beside]
+            value += wc * field[below, column] + wd * field[below, beside]
+            mine = wa * (a == label) + wb * (b == label) + wc * (c == label) + wd * (d == label)
+            claimed = wa * (a != 0) + wb * (b != 0) + wc * (c != 0) + wd * (d != 0)
+            bitmap[y + 1, at + np.uintp(1)] = (value > 0) & (mine + mine >= claimed)
+
+
+@jit
+def _take(taken: NDArray[np.uint64], runs: NDArray[np.uint16], left: int, top: int) -> bool:
+    """Set the bits of the runs' pixels, unless any of them is set already."""
+    everything = ~np.uint64(0)
+    for is_setting in (False, True):
+        for k in range(len(runs)):
+            row, first, last = top + runs[k, 0], left + runs[k, 1], left + runs[k, 2] - 1
+            for word in range(first >> 6, (last >> 6) + 1):
+                bits = everything << np.uint64(max(first - 64 * word, 0))
+                bits &= everything >> np.uint64(max(64 * word + 63 - last, 0))
+                if is_setting:
+                    taken[row, word] |= bits
+                elif taken[row, word] & bits:
+                    return False
+    return True
 
 
 @jit
@@ -117,7 +161,8 @@ def solid_runs(bitmap: Bitmap) -> tuple[tuple[int, int, int, int], NDArray[np.ui
     # One run a row, each touching the last, is already a solid piece. Most nuclei are.
     for k in range(1, len(runs)):
         if runs[k, 0] != runs[k - 1, 0] + 1 or runs[k, 1] >= runs[k - 1, 2] or runs[k, 2] <= runs[k - 1, 1]:
-            runs = _runs(fill_holes(largest_piece(bitmap)))
+            if not _is_tree(runs):
+                runs = _runs(fill_holes(largest_piece(bitmap)))
             break
     if not len(runs):
         return (0, 0, 0, 0), runs
@@ -132,17 +177,38 @@ def solid_runs(bitmap: Bitmap) -> tuple[tuple[int, int, int, int], NDArray[np.ui
 
 
 @jit
+def _is_tree(runs: NDArray[np.uint16]) -> bool:
+    """Whether the runs join into one piece with no loop, and none meet only at a corner. Then there is no hole."""
+    parents, joins = np.arange(len(runs)), 0
+    for k in range(len(runs)):
+        for above in range(k - 1, -1, -1):
+            if runs[above, 0] + 1 < runs[k, 0]:
+                break
+            overlap = np.int64(min(runs[k, 2], runs[above, 2])) - np.int64(max(runs[k, 1], runs[above, 1]))
+            if runs[above, 0] < runs[k, 0] and overlap >= 0:
+                root = above
+                while parents[root] != root:
+                    root = parents[root]
+                if not overlap or root == k:
+                    return False
+                parents[root], joins = k, joins + 1
+    return joins == len(runs) - 1
+
+
+@jit
 def _runs(bitmap: Bitmap) -> NDArray[np.uint16]:
-    runs, count = np.empty((bitmap.size // 2 + 1, 3), np.uint16), 0
-    for y in range(bitmap.shape[0]):
-        for x in range(1, bitmap.shape[1]):
-            if bitmap[y, x] != bitmap[y, x - 1]:
-                if bitmap[y, x]:
-                    runs[count, 0], runs[count, 1] = y, x
-                else:
-                    runs[count, 2] = x
-                    count += 1
-    return runs[:count]
+    """(row, first column, end column). The border is empty, so changes of value along the rows come in pairs."""
+    flat, width = bitmap.reshape(-1), bitmap.shape[1]
+    changes, count = np.empty(len(flat), np.uint32), 0
+    for k in range(width, len(flat) - width):
+        changes[np.uintp(count)] = k
+        count += flat[np.uintp(k)] != flat[np.uintp(k - 1)]
+    runs, row = np.empty((count // 2, 3), np.uint16), 0
+    for k in range(len(runs)):
+        while changes[2 * k] >= (row + 1) * width:
+            row += 1
+        runs[k, 0], runs[k, 1], runs[k, 2] = row, changes[2 * k] - row * width, changes[2 * k + 1] - row * width
+    return runs
 
 
 @jit

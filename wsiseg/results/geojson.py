@@ -51,7 +51,7 @@ def write_geojson(
         if annotations:
             yield "annotations.geojson", [json.dumps({"type": "FeatureCollection", "features": annotations}).encode()]
 
-    # zipfile deflates only with zlib, which takes five times as long as ISA-L.
+    # zipfile deflates only with zlib, which takes four times as long as ISA-L.
     dated = ((name, datetime(1980, 1, 1), S_IFREG | 0o644, ZIP_64, content) for name, content in members())
     with files.atomic(path) as draft, draft.open("wb") as file:
         file.writelines(stream_zip(dated, 1 << 20, lambda: isal_zlib.compressobj(1, wbits=-15)))  # type: ignore[arg-type,return-value]

@@ -1,7 +1,7 @@
 """The mask pyramid: NGFF 0.4 on Zarr format 2, the one form that QuPath, napari and vizarr all read.
 
-Chunks are written as plain files, one writer each, and empty ones not at all. Pixel (x, y) of level k is
-level-0 pixel (x * 2**k, y * 2**k), so no level holds an id that level 0 lacks.
+Pixel (x, y) of level k is level-0 pixel (x * 2**k, y * 2**k), so no level holds an id that level 0 lacks.
+Chunks have one writer each, and empty ones are not stored. They are written as plain files: zarr takes twice as long.
 """
 
 import json
@@ -60,7 +60,7 @@ def create_store(store: Path, canvas: Box, mpp: Pair) -> None:
     ]
     axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "yx"]
     pyramid = {"version": "0.4", "name": "nuclei", "type": "nearest", "axes": axes, "datasets": datasets}
-    documents: dict[str, object] = {".zattrs": {"multiscales": [pyramid]}}
+    documents: dict[str, object] = {".zattrs": {"multiscales": [pyramid], "image-label": {"version": "0.4"}}}
     documents[".zgroup"] = documents["OME/.zgroup"] = {"zarr_format": 2}
     for k, level in enumerate(levels):
         documents[f"{k}/.zarray"] = {

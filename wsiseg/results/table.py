@@ -22,7 +22,7 @@ from wsiseg.measurements.grading import Grading
 from wsiseg.nuclei.assay import Assay
 from wsiseg.segmentation import table as found
 from wsiseg.segmentation.membership import members
-from wsiseg.segmentation.table import column
+from wsiseg.segmentation.table import column, packed, unpacked
 from wsiseg.slides.annotations import Annotation
 
 ROW_GROUP = 8192
@@ -88,23 +88,19 @@ def _without_covering(table: pa.Table) -> pa.Table:
 
 
 def _wkb(starts: NDArray[np.int32], vertices: NDArray[np.integer]) -> pa.Array:
-    """Joined from buffers: shapely builds an object for each polygon, and takes 20 times as long."""
-    headers = np.empty(len(starts) - 1, WKB_HEADER)
+    """Joined from buffers: shapely builds an object for each polygon, and takes four times as long."""
+    headers = np.empty((len(starts) - 1, 1), WKB_HEADER)
     headers[:] = 1, 3, 1, 0
-    headers["points"] = np.diff(starts)
-    pieces = (np.arange(len(starts)) * WKB_HEADER.itemsize, headers), (starts * 16, vertices.astype("<f8"))
-    buffers = ([None, pa.py_buffer(offsets.astype(np.int32)), pa.py_buffer(data.tobytes())] for offsets, data in pieces)
-    return pc.binary_join_element_wise(*(pa.Array.from_buffers(pa.binary(), len(headers), b) for b in buffers), b"")
+    headers["points"][:, 0] = np.diff(starts)
+    pieces = packed(np.arange(len(starts)), headers.view(np.uint8)), packed(starts, vertices.astype("<f8"))
+    return pc.binary_join_element_wise(*pieces, b"")
 
 
 def rings_of(outlines: pa.Array | pa.ChunkedArray) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """(starts, vertices) of the column `outline`: nucleus i's closed ring is `vertices[starts[i]:starts[i + 1]]`."""
-    if not len(outlines):
-        return np.zeros(1, np.int32), np.zeros((0, 2), np.int32)
     whole = outlines.combine_chunks() if isinstance(outlines, pa.ChunkedArray) else outlines
-    _, offsets, points = pc.binary_slice(whole, WKB_HEADER.itemsize, 2**31 - 1).buffers()
-    starts = np.frombuffer(offsets, np.int32, len(whole) + 1) // 16
-    return starts, np.frombuffer(points, "<f8", 2 * int(starts[-1])).reshape(-1, 2).astype(np.int32)
+    starts, vertices = unpacked(pc.binary_slice(whole, WKB_HEADER.itemsize, 2**31 - 1), "<f8", 2)
+    return starts, vertices.astype(np.int32)
 
 
 def _row_groups(tiles: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

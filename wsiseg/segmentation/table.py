@@ -1,10 +1,11 @@
 """Nuclei as an Arrow table: measurements, outline, and the runs of pixels from which both come."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from wsiseg.geometry import Box, Pair
 from wsiseg.measurements import registry
@@ -28,8 +29,8 @@ def with_shapes(carried: pa.RecordBatch, shapes: Shapes, mpp: Pair) -> pa.Record
         | {name: carried[name] for name in CARRIED.names}
         | dict(zip(EDGES, shapes.boxes.T, strict=True))
         | {
-            "ring": pa.ListArray.from_arrays(shaped.outlines.starts * 2, shaped.outlines.vertices.ravel()),
-            "runs": pa.ListArray.from_arrays(shapes.starts * 3, shapes.runs.ravel()),
+            "ring": packed(shaped.outlines.starts, shaped.outlines.vertices),
+            "runs": packed(shapes.starts, shapes.runs),
         }
     )
 
@@ -50,19 +51,32 @@ def touching(nuclei: pa.RecordBatch, box: Box) -> NDArray[np.bool_]:
     return (left < box.right) & (top < box.bottom) & (right > box.left) & (bottom > box.top)
 
 
-def _ragged(lists: pa.ListArray, width: int) -> tuple[NDArray[np.int32], NDArray[np.integer]]:
-    offsets = lists.offsets.to_numpy() if len(lists) else np.zeros(1, np.int32)
-    return (offsets - offsets[0]) // np.int32(width), lists.flatten().to_numpy().reshape(-1, width)
+def packed(starts: NDArray[np.integer], rows: NDArray[Any]) -> pa.Array:
+    """Each `rows[starts[i]:starts[i + 1]]` as bytes, which Arrow filters many times faster than lists."""
+    offsets = (starts * rows.itemsize * rows.shape[1]).astype(np.int32)
+    return pa.Array.from_buffers(
+        pa.binary(), len(starts) - 1, [None, pa.py_buffer(offsets), pa.py_buffer(rows.ravel())]
+    )
+
+
+def unpacked(array: pa.Array, dtype: DTypeLike, width: int) -> tuple[NDArray[np.int32], NDArray[Any]]:
+    """(starts, rows): the inverse of `packed`."""
+    if not len(array):
+        return np.zeros(1, np.int32), np.zeros((0, width), dtype)
+    _, offsets, content = array.buffers()
+    edges = np.frombuffer(offsets, np.int32, len(array) + 1, 4 * array.offset)
+    rows = np.frombuffer(content[edges[0] : edges[-1]], dtype).reshape(-1, width)
+    return (edges - edges[0]) // np.int32(rows.itemsize * width), rows
 
 
 def shapes_of(nuclei: pa.RecordBatch) -> Shapes:
-    starts, runs = _ragged(nuclei["runs"], 3)
+    starts, runs = unpacked(nuclei["runs"], np.uint16, 3)
     return Shapes(boxes_of(nuclei), starts, np.array(runs, np.uint16))
 
 
 def rings_of(nuclei: pa.RecordBatch) -> tuple[NDArray[np.int32], NDArray[np.integer]]:
     """(starts, vertices): nucleus i's closed outline is `vertices[starts[i]:starts[i + 1]]`."""
-    return _ragged(nuclei["ring"], 2)
+    return unpacked(nuclei["ring"], np.int32, 2)
 
 
 @cache
