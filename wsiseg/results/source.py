@@ -51,7 +51,7 @@ class Source:
             )
 
     def open(self) -> Slide:
-        """With the stored overview as its coarsest level, if there is one."""
+        """With the stored overview among its levels, if there is one."""
         self.check()
         slide = open_slide(self._listing.path)
         if (slide.canvas.right, slide.canvas.bottom) != (self._summary.width_px, self._summary.height_px):
@@ -60,8 +60,9 @@ class Source:
                 f"{self._summary.slide}: an earlier wsiseg read this slide at another size, so its outlines would "
                 "not fit. Segment it again with `wsiseg run --overwrite`."
             )
-        if overview := read_overview(self._folder):
-            slide.levels = [*slide.levels, overview]
+        # Of levels with one scale a view takes the first, and one from a coarser page is many times quicker to decode.
+        overview = read_overview(self._folder)
+        slide.levels = [slide.levels[0], *([overview] if overview else []), *reversed(slide.levels[1:])]
         return slide
 
 

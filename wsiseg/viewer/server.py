@@ -10,6 +10,7 @@ import webbrowser
 from contextlib import suppress
 from pathlib import Path
 
+import pyarrow as pa
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
@@ -44,6 +45,7 @@ class Server:
         server = HTTPServer(routes, max_body_size=LARGEST_REQUEST_BYTES)
         server.add_sockets(self._sockets)
         try:
+            await asyncio.to_thread(_warm_up, catalogue)
             await asyncio.Event().wait()
         finally:
             self._remove_launcher()
@@ -68,3 +70,9 @@ class Server:
         if self._launcher:
             self._launcher.unlink(missing_ok=True)
             self._launcher = None
+
+
+def _warm_up(catalogue: Catalogue) -> None:
+    """Use the time that a browser takes to start. Arrow imports pandas with its first array, if that is installed."""
+    catalogue.rows()
+    pa.array([0])
