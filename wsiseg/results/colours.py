@@ -1,9 +1,9 @@
-"""The colours of everything that is drawn over a slide. Those of one legend stay apart for colour-blind eyes."""
+"""The colours of everything that is drawn over a slide. Those of one legend stay apart for colour-blind eyes.
+
+The batch's page reads them in the command's own process, so nothing heavy is imported at the top.
+"""
 
 from collections.abc import Sequence
-
-import cv2
-import numpy as np
 
 # (red, green, blue)
 Colour = tuple[int, int, int]
@@ -33,6 +33,9 @@ def type_colours(names: Sequence[str]) -> list[Colour]:
 
 def ramp(steps: int) -> list[Colour]:
     """Viridis, from dark to light, for maps."""
+    import cv2
+    import numpy as np
+
     levels = np.linspace(0, 255, steps).round().astype(np.uint8)
     bgr = cv2.applyColorMap(levels, cv2.COLORMAP_VIRIDIS).reshape(-1, 3)
     return [(red, green, blue) for blue, green, red in bgr.tolist()]
@@ -40,6 +43,8 @@ def ramp(steps: int) -> list[Colour]:
 
 def bright_ramp(steps: int) -> list[Colour]:
     """From blue to orange, for outlines. The dark half of viridis would be lost on haematoxylin."""
+    import numpy as np
+
     stops = np.array([(40, 130, 255), SKY, (240, 255, 240), YELLOW, (255, 125, 0)])
     channels = [np.interp(np.linspace(0, len(stops) - 1, steps), range(len(stops)), each) for each in stops.T]
     return [(red, green, blue) for red, green, blue in np.rint(channels).astype(int).T.tolist()]
