@@ -34,6 +34,9 @@ class Box(NamedTuple):
     def grow(self, margin: int) -> "Box":
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
+    def moved(self, x: int, y: int) -> "Box":
+        return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
+
     def scale(self, x: float, y: float) -> "Box":
         """The smallest box that covers this one after scaling."""
         return Box(floor(self.left * x), floor(self.top * y), ceil(self.right * x), ceil(self.bottom * y))

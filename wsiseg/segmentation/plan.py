@@ -23,7 +23,10 @@ from wsiseg.slides.tissue import Mask
 
 
 class Plan(BaseModel, frozen=True):
-    """`scale` and `thumbnail_scale` are level-0 pixels per pixel. `tiles` are cores, in the model's pixels."""
+    """`scale` and `thumbnail_scale` are level-0 pixels per pixel. `tiles` are cores, in the model's pixels.
+
+    `likely_mpp` is the pixel size that the nuclei suggest, if they have been asked and it is not `mpp`.
+    """
 
     method: Method
     reader: str
@@ -45,6 +48,7 @@ class Plan(BaseModel, frozen=True):
     met_unreadable: bool
     clusters: Clusters | None
     tiles: list[Box]
+    likely_mpp: float | None = None
 
     @property
     def is_he(self) -> bool:
@@ -73,16 +77,18 @@ class Plan(BaseModel, frozen=True):
         return self.window(self.tiles[tile]).scale(*self.scale) & self.canvas
 
     @cached_property
-    def _by_cell(self) -> dict[Box, int]:
-        return {next(core.cells(self.method.tile_size)): index for index, core in enumerate(self.tiles)}
+    def _by_cell(self) -> dict[Box, list[int]]:
+        tiles: dict[Box, list[int]] = {}
+        for index, core in enumerate(self.tiles):
+            for cell in core.cells(self.method.tile_size):
+                tiles.setdefault(cell, []).append(index)
+        return tiles
 
     def tiles_reaching(self, box: Box) -> Iterator[int]:
-        """The tiles whose nuclei may lie in a level-0 box."""
+        """The tiles whose nuclei may lie in a level-0 box, in order."""
         near = box.scale(1 / self.scale[0], 1 / self.scale[1]).grow(self.method.halo + STRIDE + 1)
-        for cell in near.cells(self.method.tile_size):
-            tile = self._by_cell.get(cell)
-            if tile is not None and not (self.reach(tile) & box).empty:
-                yield tile
+        tiles = {tile for cell in near.cells(self.method.tile_size) for tile in self._by_cell.get(cell, ())}
+        return (tile for tile in sorted(tiles) if not (self.reach(tile) & box).empty)
 
 
 # The values of `Survey.cover`.
@@ -101,10 +107,10 @@ class Survey:
     def read(self, slide: Slide, box: Box, unreadable: list[Box] | None = None, scale: Pair | None = None) -> Rgb:
         """A box of the model's view, or of a view at `scale`, balanced so that glass is `stain.BACKGROUND`."""
         view = View(slide, scale or self.plan.scale)
-        return read_balanced(view, box, self.plan.glass, self._black_canvas, self.plan.thumbnail_scale, unreadable)
+        return read_balanced(view, box, self.plan.glass, self.black_canvas, self.plan.thumbnail_scale, unreadable)
 
     @cached_property
-    def _black_canvas(self) -> Mask | None:
+    def black_canvas(self) -> Mask | None:
         return black_canvas(self.thumbnail, self.plan.thumbnail_scale[0] * self.plan.mpp[0])
 
     def near(self, areas: list[Box]) -> "Survey":

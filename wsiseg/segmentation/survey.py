@@ -6,19 +6,20 @@ from typing import Literal
 import cv2
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
 from wsiseg.geometry import Box, Pair
 from wsiseg.models.card import Card
 from wsiseg.nuclei import kfcm, stain
 from wsiseg.nuclei.assay import Assay
 from wsiseg.segmentation.appearance import appearance, sampled_pixels, stain_matrix, view_at
+from wsiseg.segmentation.cores import cores_for
 from wsiseg.segmentation.method import Method
 from wsiseg.segmentation.plan import GLASS, NEAR_TISSUE, PEN, TISSUE, Plan, Survey
 from wsiseg.slides.annotations import inside
 from wsiseg.slides.pixel_size import MppSource
 from wsiseg.slides.regions import read_regions
-from wsiseg.slides.slide import Slide, View
+from wsiseg.slides.slide import Slide
+from wsiseg.slides.tissue import Mask
 
 TISSUE_MARGIN_UM = 24
 
@@ -51,13 +52,12 @@ def survey(
     for box in seen.unreadable:
         near[box.within()] = True
     wanted = near & ~pen
+    cover = np.where(wanted, np.uint8(NEAR_TISSUE), np.where(pen, np.uint8(PEN), np.uint8(GLASS)))
     if regions:
         chosen = shapely.union_all([region.polygon for region in regions])
         within = inside(chosen, Box(0, 0, *found.shape[::-1]), seen.scale)
-        found, pen_area = found & within, pen & within
-    else:
-        chosen, pen_area = None, pen
-    cover = np.select([found, wanted, pen], [TISSUE, NEAR_TISSUE, PEN], GLASS).astype(np.uint8)
+        found, pen, wanted = found & within, pen & within, wanted & _touched(chosen, within, seen.scale)
+    cover[found] = TISSUE
 
     # The thumbnail's last row and column may pass the slide's edge.
     widths = (slide.canvas.right - np.arange(cover.shape[1]) * seen.scale[0]).clip(0, seen.scale[0]) * mpp[0]
@@ -75,33 +75,21 @@ def survey(
         scale=view.scale,
         thumbnail_scale=seen.scale,
         tissue_mm2=np.einsum("y,yx,x", heights, found, widths) / 1e6,
-        pen_mm2=np.einsum("y,yx,x", heights, pen_area, widths) / 1e6,
+        pen_mm2=np.einsum("y,yx,x", heights, pen, widths) / 1e6,
         glass=seen.glass,
         assay=seen.assay,
         stain=seen.stain,
         blurred_share=seen.blurred_share,
         met_unreadable=seen.met_unreadable,
         clusters=clusters,
-        tiles=_cores(wanted, view, to_thumbnail, method.tile_size, chosen),
+        tiles=cores_for(wanted, view.canvas, to_thumbnail, method.tile_size, method.halo),
     )
     return Survey(plan, seen.thumbnail, cover, regions)
 
 
-def _cores(
-    wanted: NDArray[np.bool_], view: View, to_thumbnail: Pair, tile_size: int, regions: shapely.Geometry | None
-) -> list[Box]:
-    """One core for each grid cell that has tissue, cut down to the box around that tissue."""
-    cores = []
-    for cell in view.canvas.cells(tile_size):
-        core = cell & view.canvas
-        if regions is not None:
-            part = regions & shapely.box(*core.grow(2).scale(*view.scale))
-            if part.is_empty:
-                continue
-            core &= Box(*part.bounds).scale(1 / view.scale[0], 1 / view.scale[1]).grow(2)
-        seen = core.scale(*to_thumbnail)
-        x, y, width, height = cv2.boundingRect(wanted[seen.within()].astype(np.uint8))
-        around = Box(seen.left + x, seen.top + y, seen.left + x + width, seen.top + y + height)
-        if not around.empty and not (core := core & around.scale(1 / to_thumbnail[0], 1 / to_thumbnail[1])).empty:
-            cores.append(core)
-    return cores
+def _touched(regions: shapely.Geometry, within: Mask, scale: Pair) -> Mask:
+    """The thumbnail's pixels that any part of the regions lies in, from those whose centres lie `within` them."""
+    x, y = (shapely.get_coordinates(shapely.segmentize(regions, min(scale))) / scale).astype(int).T
+    touched = within.astype(np.uint8)
+    touched[y.clip(0, len(within) - 1), x.clip(0, within.shape[1] - 1)] = 1
+    return np.asarray(cv2.dilate(touched, np.ones((3, 3), np.uint8)), bool)

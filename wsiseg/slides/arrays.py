@@ -16,7 +16,7 @@ from wsiseg.slides.slide import Rgb, Slide
 
 SAMPLED_SPOTS = 6
 SAMPLED_SPOT_PX = 64
-MISREAD_SAMPLES = "its samples are not plain RGB"
+MISREAD_SAMPLES = "its colours"
 
 
 def not_brightfield(name: str, cause: str) -> SlideError:

@@ -66,9 +66,9 @@ class _Pyramid:
         stored = image.canvas & Box(0, 0, width, height)
         lost = self._lost(image, scale)
         if lost:
-            self.slide.corrections.add("a coarse level has empty tiles")
+            self.slide.corrections.add("the empty tiles of a coarse level")
         if max(abs(width - image.width), abs(height - image.height)) > 1:
-            self.slide.corrections.add("a level is padded or trimmed")
+            self.slide.corrections.add("the scale of a level")
         else:
             width, height = stored.right, stored.bottom
         levels = {tuple(np.round(level.downsample, 6)): level for level in self.slide.levels}

@@ -35,7 +35,7 @@ class Level:
 class Slide:
     """An open slide. `mpp` is what the file claims, in (x, y); `bounds` is the scanned part of the canvas.
 
-    `corrections` say what the reader had to put right, where taking the file at its word gives wrong pixels.
+    `corrections` name what the reader had to put right, where taking the file at its word gives wrong pixels.
     """
 
     name: str
