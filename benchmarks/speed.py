@@ -1,4 +1,7 @@
-"""The whole `wsiseg run` beside InstanSeg's network: `python -m benchmarks.speed [-- OPTIONS FOR RUN]`."""
+"""The whole `wsiseg run` beside InstanSeg's network: `python -m benchmarks.speed [-- OPTIONS FOR RUN]`.
+
+For biopsies, add `--shape needles --mm2 14`; `--shape tma` and `--shape fat` take any area.
+"""
 
 import subprocess
 import sys
@@ -18,9 +21,10 @@ def main(
     mpp: float = 0.25,
     codec: str = "jpeg",
     tissue_share: float = 1,
+    shape: slides.Shape = "square",
     peer: bool = True,
 ) -> None:
-    slide, area = slides.build(mm2, mpp, codec, tissue_share)
+    slide, area = slides.build(mm2, mpp, codec, tissue_share, shape)
     cost, summary, folder = run(slide, *options or [])
     ours = cost.seconds * cores() / area
     megabytes = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()) / 1e6

@@ -39,11 +39,11 @@ def test_no_nuclei_on_glass_beside_a_speck_of_tissue(mode):
     assert labels[:140, :140].any() and not labels[150:].any() and not labels[:, 150:].any()
 
 
-def test_brown_nuclei_are_found_and_the_slide_is_flagged(run, tmp_path):
+def test_brown_nuclei_are_found_and_the_slide_is_called_ihc(run, tmp_path):
     amounts = stain.optical_density(RGB) @ stain.UNMIX.T
     colours = np.where((TRUTH % 2 == 1)[..., None], stain.DAB, (0.68, 0.66, 0.3))
     [result] = run(write_ome(tmp_path / "a.tif", stain.to_rgb(0.8 * amounts[..., :1].clip(0) * colours)))
-    assert "not H&E" in result.summary.flags
+    assert result.summary.assay == "ihc"
     assert scores(TRUTH * (TRUTH % 2), result.mask()[:])["object_recall"] > 0.85
 
 

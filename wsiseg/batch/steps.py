@@ -16,6 +16,7 @@ from wsiseg.results.journal import Content
 from wsiseg.results.provenance import Provenance
 from wsiseg.results.publishing import WORK
 from wsiseg.results.summary import Summary
+from wsiseg.segmentation.misread import misread_by_0_2
 from wsiseg.segmentation.plan import Survey
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.tile import segment_tile
@@ -51,12 +52,13 @@ def identify(attempt: Attempt, watch: Stopwatch, stamp: str, checksum: str | Non
 def recheck(attempt: Attempt, old: Summary) -> str | None:
     """Survey a slide again, and say what its results of format 1 got wrong."""
     assert old.settings is not None
-    plan = _survey(attempt).plan
-    if plan.assay == "ihc" or "not H&E" in old.flags:
+    found = _survey(attempt)
+    plan = found.plan
+    if "not H&E" in old.flags:
         return "its stain"
     if plan.mpp != old.settings.mpp and "file" in (plan.mpp_source, old.mpp_source):
         return "its pixel size"
-    return None
+    return misread_by_0_2(slide_of(attempt), found)
 
 
 def prepare(attempt: Attempt, watch: Stopwatch, provenance: Provenance) -> Prepared:
