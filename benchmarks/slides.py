@@ -117,7 +117,7 @@ def build(
             for downsample in (1, 4, 16):
                 field_px = round(FIELD_UM / mpp / downsample)
                 tiff.write(
-                    _tiles(grid, field_px, codec, outline), shape=(*np.multiply(grid.shape, field_px), 3), dtype=np.uint8,
+                    _tiles(grid, field_px, codec, outline), shape=(*np.multiply(grid.shape, field_px), 3), dtype="u1",
                     tile=(TILE_PX, TILE_PX), photometric="rgb", metadata=None, description=f"Aperio|MPP = {mpp}",
                     compression="jpeg" if codec == "jpeg" else 33005, compressionargs={"outcolorspace": "rgb"},
                 )  # fmt: skip

@@ -17,7 +17,7 @@ STEPS = 8
 MIN_STEP_PX = 32
 # A low tile may be this many times as long as the tile size, if it has no more pixels than a square one.
 LONGEST = 2
-# Starting, storing and joining a tile takes as long as this share of a full tile's pixels at the default size.
+# Starting, storing and joining a tile takes about as long as this many pixels.
 FIXED_PIXELS = 200_000
 
 

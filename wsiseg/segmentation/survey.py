@@ -47,7 +47,7 @@ def survey(
         matrix = stain_matrix(seen.assay, seen.stain, method.stain != "off")
         clusters = kfcm.fit_clusters(stain.optical_density(sampled_pixels(seen.patches)) @ matrix.T)
 
-    margin = 2 * round(TISSUE_MARGIN_UM / thumbnail_mpp + 0.5) + 1
+    margin = 2 * max(round(TISSUE_MARGIN_UM / thumbnail_mpp), 2) + 1
     near = cv2.dilate(found.view(np.uint8), np.ones((margin, margin), np.uint8)) > 0
     for box in seen.unreadable:
         near[box.within()] = True
