@@ -2,8 +2,9 @@
 
 import json
 import shutil
+from contextlib import suppress
 from functools import lru_cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 from wsiseg import files
@@ -82,9 +83,11 @@ def tabulate(attempt: Attempt, watch: Stopwatch, work: Path, summary: Summary) -
 
 @lru_cache(maxsize=1)
 def _versions(own: str) -> dict[str, str]:
-    return {"wsiseg": own} | {
-        name: version(name) for name in ("numpy", "openslide-bin", "openvino", "tifffile", "torch")
-    }
+    versions = {"wsiseg": own}
+    for name in ("numpy", "openslide-bin", "openvino", "tifffile", "torch"):
+        with suppress(PackageNotFoundError):
+            versions[name] = version(name)
+    return versions
 
 
 def summarise(attempt: Attempt, watch: Stopwatch, work: Path, summary: Summary) -> Summary:

@@ -15,9 +15,11 @@ RING_UM = 2.0
 def dab(window: Window) -> Values:
     haematoxylin, brown = lookups("ihc")
     nuclei = window.rgb, window.found.labels, window.chosen, window.boxes
-    reach = int(RING_UM / window.mpp[1] + 0.1)
+    # With a tenth of a pixel to spare, the ring is the same at 0.499 and at 0.504 µm/px.
+    radius_um = RING_UM + 0.1 * window.mpp[0]
+    reach = int(radius_um / window.mpp[1])
     heights_um = np.arange(-reach, reach + 1) * window.mpp[1]
-    half_widths = (np.sqrt((RING_UM**2 - heights_um**2).clip(0)) / window.mpp[0] + 0.1).astype(np.int64)
+    half_widths = (np.sqrt(radius_um**2 - heights_um**2) / window.mpp[0]).astype(np.int64)
     return {
         "dab_mean": stain_means(*nuclei, haematoxylin, brown)[:, 2],
         "dab_ring_mean": _ring_means(*nuclei, brown, half_widths),
