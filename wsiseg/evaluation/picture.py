@@ -9,7 +9,7 @@ from wsiseg.evaluation.matching import Matching
 from wsiseg.evaluation.pairing import RADIUS_UM
 from wsiseg.evaluation.truth import Labels, Truth
 from wsiseg.geometry import Pair
-from wsiseg.report.pictures import Picture, crop_box, picture
+from wsiseg.report.frames import Picture, crop_box, picture
 from wsiseg.results import colours
 from wsiseg.slides.slide import Slide, View
 

@@ -8,7 +8,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from wsiseg import files
-from wsiseg.report.pages import template, write_index
+from wsiseg.report.index import write_index
+from wsiseg.report.pages import template
 from wsiseg.results import cases
 from wsiseg.results.ledger import SUMMARY_CSV, Row, read_ledger
 from wsiseg.results.locks import locked
@@ -32,9 +33,10 @@ def refresh(results: Path) -> list[Row]:
         _write_summaries(results / SUMMARY_CSV, rows)
         _make_way(results / cases.CASES, cases.CASE_COLUMNS)
         _make_way(results / REGIONS, cases.REGION_COLUMNS)
-        cases.write_cases(results / cases.CASES, cases.pool_cases(rows))
+        pooled = cases.pool_cases(rows)
+        cases.write_cases(results / cases.CASES, pooled)
         cases.write_regions(results / REGIONS, rows)
-        write_index(results / INDEX, {row.folder.name: row.summary for row in rows if not row.duplicate_of})
+        write_index(results / INDEX, rows, pooled)
         _write_qupath_project(results, rows)
     return rows
 
