@@ -6,7 +6,8 @@ import cv2
 
 from benchmarks.slides import SHARED
 from wsiseg.inputs.labelled import find_labelled
-from wsiseg.training.datasets import Example, load
+from wsiseg.training.datasets import load
+from wsiseg.training.example import Example
 
 
 def validation(name: str) -> list[Example]:

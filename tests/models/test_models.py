@@ -11,12 +11,13 @@ from tests.support import SAMPLE, field, scores
 from wsiseg import UsageError
 from wsiseg.models import card, devices
 from wsiseg.models.card import BUNDLED, WEIGHTS, find_model
+from wsiseg.models.decoding import decode
 from wsiseg.models.inference import engine_for
 from wsiseg.models.networks import RSNN
 from wsiseg.models.storage import load_network
 from wsiseg.models.torch_engine import TorchEngine
+from wsiseg.nuclei import instances
 from wsiseg.nuclei.instances import OFFSET_UNIT
-from wsiseg.segmentation.tile import decode
 
 NETWORKS = [name for name in BUNDLED if name != "kfcm"]
 IDENTITY = np.eye(3, dtype=np.float32)
@@ -56,7 +57,7 @@ def test_a_pickle_is_no_model(tmp_path):
 def test_the_engine_of_a_gpu_agrees_with_int8():
     model, rgb = find_model("compact"), field(512, 2)[0]
     engines = engine_for(model, "cpu", 1), TorchEngine(load_network(model), "cpu")
-    a, b = (decode(engine(rgb, IDENTITY), model.card.decoding).labels for engine in engines)
+    a, b = (decode(engine(rgb, IDENTITY, False), model.card).labels for engine in engines)
     assert scores(a, b)["f1"] >= 0.98
 
 
@@ -64,8 +65,8 @@ def test_the_engine_of_a_gpu_agrees_with_int8():
 def test_piles_of_landings_join_across_the_gap_and_no_further(pile_gap, apart, count):
     y, x = np.indices((16, 24))
     inside, centre = (abs(y - 8) < 4) & (abs(x - 12) < 8), np.where(x < 12, 11, 11 + apart)
-    maps = np.dstack([6 * inside - 3, (8 - y) / OFFSET_UNIT, (centre - x) / OFFSET_UNIT]).astype(np.float32)
-    labels = decode(maps, card.Decoding(pile_gap=pile_gap)).labels
+    maps = np.stack([6 * inside - 3, (8 - y) / OFFSET_UNIT, (centre - x) / OFFSET_UNIT]).astype(np.float32)
+    labels = instances.decode(maps, 0, pile_gap)[0]
     assert labels.max() == count and np.array_equal(labels > 0, inside)
 
 
@@ -76,13 +77,14 @@ def test_running_out_of_memory_gives_smaller_pieces_and_the_same_maps():
 
     rgb, free, tight = field(1024, 2)[0][:768], *(load_network(find_model("compact")) for _ in range(2))
     tight.register_forward_pre_hook(limit)
-    assert np.allclose(TorchEngine(tight, "cpu")(rgb, IDENTITY), TorchEngine(free, "cpu")(rgb, IDENTITY), atol=1e-3)
+    pieces, whole = (TorchEngine(network, "cpu")(rgb, IDENTITY, False) for network in (tight, free))
+    assert np.allclose(pieces.pixels, whole.pixels, atol=1e-3)
 
 
 def test_workers_spread_over_the_visible_gpus(monkeypatch):
-    monkeypatch.setattr(devices, "cuda_memories", lambda: (8 << 30, 8 << 30))
+    monkeypatch.setattr(devices, "usable_gpus", lambda: (0, 1))
     assert [devices.choose_device("auto", slot) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
-    monkeypatch.setattr(devices, "cuda_memories", tuple)
+    monkeypatch.setattr(devices, "usable_gpus", tuple)
     assert devices.choose_device("auto") == "cpu"
     with pytest.raises(UsageError, match="no CUDA GPU"):
         devices.choose_device("cuda")

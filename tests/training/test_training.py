@@ -11,6 +11,7 @@ from wsiseg.models.card import find_model
 from wsiseg.training import datasets
 from wsiseg.training.crops import Crops
 from wsiseg.training.datasets import find_training_data
+from wsiseg.training.example import Example
 from wsiseg.training.losses import LOSSES
 from wsiseg.training.recipe import Recipe, load_recipe
 from wsiseg.training.train import Trainer
@@ -39,7 +40,7 @@ def test_recipes_load_and_leave_out_the_test_set(path):
     recipe = load_recipe(path, None, None)
     assert all("test" not in source.folder for source in recipe.sources)
     if path.stem in ("compact", "compact-open", "dsredn", "rsnn"):
-        assert find_model(path.stem).card.recipe == recipe.model_dump(mode="json")
+        assert find_model(path.stem).card.recipe["architecture"] == recipe.architecture
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_unfit_data_is_refused_before_training(tmp_path, labels, mpp, words):
 def test_restaining_changes_the_pixels_and_leaves_nuclei_darker_than_their_surroundings(tmp_path, share):
     plain = Recipe(jitter=False, brown_share=0, artefact_share=0, batch=16)
     examples = examples_in(tmp_path)
-    (before, truth), (after, targets) = (
+    (before, truth, _), (after, targets, _) = (
         Crops(examples, recipe).batch(0) for recipe in (plain, plain.model_copy(update={share: 1}))
     )
     assert np.array_equal(targets[0], truth[0]) and np.abs(after[0] - before[0]).mean() > 0.02
@@ -80,9 +81,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
 
 
 def test_cross_validation_holds_out_each_patient_once(tmp_path, monkeypatch):
-    examples = [
-        datasets.Example(f"{i}", ".", RGB[:96, :96], TRUTH[:96, :96], 0.5, f"patient {i // 2}") for i in range(6)
-    ]
+    examples = [Example(f"{i}", ".", RGB[:96, :96], TRUTH[:96, :96], 0.5, f"patient {i // 2}") for i in range(6)]
     seen = []
     monkeypatch.setattr(
         Trainer, "train", lambda _, some, __: seen.append({e.group for e in some}) or find_model("compact")

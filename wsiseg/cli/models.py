@@ -9,6 +9,11 @@ from wsiseg.cli import options
 from wsiseg.cli.console import plain
 from wsiseg.errors import UsageError
 
+LISTED_SCORES = {
+    "aji": "AJI", "pq": "PQ", "dice": "Dice", "detection_f1": "detection F1", "mean_f": "types' mean F",
+    "type_accuracy": "right type",
+}  # fmt: skip
+
 
 def explain(
     slide: Annotated[Path, Argument(help="A slide or an image.")],
@@ -50,6 +55,7 @@ def models(
     for model in map(find_model, names or BUNDLED):
         card = model.card
         print(plain(f"{model.name}: {card.architecture} at {card.mpp:g} µm/px; licence: {card.licence}"))
+        print(plain(f"  weights {model.version}; types: {', '.join(card.types) or 'none'}"))
         for data in card.data:
             print(plain(f"  trained on {data.name}, {data.images} images ({data.credit}; {data.licence})"))
         scores = {
@@ -57,6 +63,7 @@ def models(
             for name, each in card.validation.items()
         }
         for name, each in (test_scores(model) | scores).items():
-            print(plain(f"  AJI {each['aji']:.3f}  PQ {each['pq']:.3f}  Dice {each['dice']:.3f}  on {name}"))
+            shown = "  ".join(f"{title} {each[key]:.3f}" for key, title in LISTED_SCORES.items() if key in each)
+            print(plain(f"  {shown}  on {name}"))
         print()
     print("The public sets' licences are quoted second-hand: check them before you rely on them.")

@@ -3,9 +3,15 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Architecture = Literal["compact", "rsnn", "dsredn"]
+Architecture = Literal["compact", "compact-untyped", "precise", "rsnn", "dsredn"]
 # Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
 STRIDE = 16
+TYPED = ("compact", "precise")
+STANDARD_TYPES = ("epithelial", "immune", "stromal", "other")
+# A typed network gives this many features for each square of so many pixels, as bytes that count steps of this size.
+FEATURES = 64
+FEATURE_PX = 4
+FEATURE_STEP = 8 / 255
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,8 @@ class Needs:
 
 ARCHITECTURES = {
     "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.0),
+    "compact-untyped": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.0),
+    "precise": Needs(tile_size=1792, halo=80, worker_gb=1.25, core_seconds_per_mm2=3.0),
     "dsredn": Needs(tile_size=1024, halo=96, worker_gb=2, core_seconds_per_mm2=14.0),
     "rsnn": Needs(tile_size=512, halo=96, worker_gb=2, core_seconds_per_mm2=80.0),
     "kfcm": Needs(tile_size=1024, halo=80, worker_gb=0.75, core_seconds_per_mm2=2.0),

@@ -2,18 +2,27 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+import safetensors.numpy
+import xxhash
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
 from safetensors import SafetensorError, safe_open
 
+from wsiseg import files
 from wsiseg.errors import UsageError
+from wsiseg.models import format_1
 from wsiseg.models.architectures import ARCHITECTURES, Architecture, Needs
+from wsiseg.models.program import PROGRAM, Program
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The keys of a file's metadata.
+CARD, INT8, SEAL = "wsiseg", "int8", "checksum"
 WEIGHTS = Path(__file__).with_name("weights")
 TEST_SCORES = WEIGHTS / "scores.json"
 BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
@@ -43,10 +52,13 @@ class Card(BaseModel, frozen=True):
     licence: str
     data: tuple[DataCredit, ...] = ()
     types: tuple[str, ...] = ()
+    # For each type, the weights that turn `decoding.describe_nuclei` into its logit.
+    classifier: tuple[tuple[float, ...], ...] = ()
     decoding: Decoding = Decoding()
     recipe: dict[str, Any] = {}
     identity: str = ""  # A checksum of the recipe and the data.
     validation: dict[str, dict[str, float]] = {}
+    parent_validation: dict[str, dict[str, float]] = {}  # Of the model that it was fine-tuned from.
 
     @property
     def needs(self) -> Needs:
@@ -61,6 +73,7 @@ class Model:
     card: Card
     checksum: str
     path: Path | None = None
+    program: Program | None = None
 
     @property
     def name(self) -> str:
@@ -90,12 +103,31 @@ def find_model(name: str) -> Model:
 def _read(source: str, path: Path, _modified: int) -> Model:
     try:
         with safe_open(path, "numpy") as file:
-            card = Card.model_validate_json((file.metadata() or {})["wsiseg"])
-    except (SafetensorError, KeyError, ValidationError, OSError) as error:
+            metadata = file.metadata() or {}
+        stored = json.loads(metadata[CARD])
+        if stored["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{path}: made by a newer wsiseg. Upgrade wsiseg.")
+        is_format_1 = stored["format_version"] == 1
+        card = Card.model_validate(format_1.upgraded_card(stored) if is_format_1 else stored)
+        content = path.read_bytes()
+        if not is_format_1 and metadata[SEAL] != _seal(safetensors.numpy.load(content), metadata):
+            raise UsageError(f"{path}: damaged, as its content no longer fits its checksum. Copy it again.")
+        program = PROGRAM.validate_json(metadata[INT8]) if INT8 in metadata else None
+    except (SafetensorError, LookupError, ValueError, TypeError, OSError) as error:
         raise UsageError(f"{path}: not a wsiseg model. Give a .safetensors file from `wsiseg train`.") from error
-    if card.format_version > FORMAT_VERSION:
-        raise UsageError(f"{path}: made by a newer wsiseg. Upgrade wsiseg.")
-    return Model(source, card, hashlib.sha256(path.read_bytes()).hexdigest(), path)
+    return Model(source, card, hashlib.sha256(content).hexdigest(), path, program)
+
+
+def _seal(tensors: Mapping[str, NDArray[Any]], metadata: Mapping[str, str]) -> str:
+    digest = xxhash.xxh3_128((metadata[CARD] + metadata[INT8]).encode())
+    for name in sorted(tensors):
+        digest.update(tensors[name].tobytes())
+    return digest.hexdigest()
+
+
+def write_model(path: Path, tensors: dict[str, NDArray[Any]], card: Card, program: Program) -> None:
+    metadata = {CARD: card.model_dump_json(), INT8: PROGRAM.dump_json(program, exclude_defaults=True).decode()}
+    files.write(path, safetensors.numpy.save(tensors, metadata | {SEAL: _seal(tensors, metadata)}))
 
 
 def test_scores(model: Model) -> dict[str, dict[str, float]]:

@@ -1,17 +1,13 @@
 """Running a model: pixels and a stain matrix in, maps out."""
 
 import threading
-from collections.abc import Callable
 from functools import lru_cache
 
-import numpy as np
-from numpy.typing import NDArray
-from safetensors import safe_open
+import safetensors.numpy
 
+from wsiseg.models import format_1
 from wsiseg.models.card import Model, find_model
-
-# (H, W, 3) uint8 and a (3, 3) matrix on optical density, to (H, W, 3) maps that are valid until the next call.
-Engine = Callable[[NDArray[np.uint8], NDArray[np.float32]], NDArray[np.float32]]
+from wsiseg.models.engine import Engine
 
 
 def engine_for(model: Model, device: str, threads: int) -> Engine:
@@ -23,12 +19,15 @@ def engine_for(model: Model, device: str, threads: int) -> Engine:
 def _engine(source: str, _checksum: str, device: str, threads: int, _thread: int) -> Engine:
     model = find_model(source)
     if device == "cpu":
-        with safe_open(model.path, "numpy") as file:
-            if "int8/graph" in file.keys():  # noqa: SIM118 (not a dict)
-                from wsiseg.models.int8_engine import Int8Engine
+        from wsiseg.models.int8_engine import FIRST_USE, Int8Engine
+        from wsiseg.models.int8_graph import build_graph
 
-                graph, constants = (file.get_tensor(f"int8/{name}").tobytes() for name in ("graph", "constants"))
-                return Int8Engine(graph, constants, threads)
+        with FIRST_USE:
+            tensors = safetensors.numpy.load_file(str(model.path))
+            if model.program:
+                return Int8Engine(build_graph(model.program, tensors), threads)
+            if format_1.GRAPH in tensors:
+                return format_1.stored_engine(tensors, threads)
     from wsiseg.models.storage import load_network
     from wsiseg.models.torch_engine import TorchEngine
 

@@ -1,16 +1,25 @@
-"""The three networks. Each maps normalised optical density (N, 3, H, W) to maps (N, 4, H, W).
+"""The networks. Each maps an input (N, 4, H, W) to maps (N, 4, H, W) and, if it types nuclei, to features.
 
-The maps are the foreground logit, the offset to the nucleus's centre (y, x), and the logit of the
-normalised distance to its edge, which serves only to guide training.
+The input is normalised optical density, and a fourth channel that is 1 on IHC: black is a nucleus there, and dirt on
+H&E. The maps are the foreground logit, the offset to the nucleus's centre (y, x), and the logit of the normalised
+distance to its edge, which serves only to guide training. Features are (N, FEATURES, H / 4, W / 4); their mean over a
+nucleus decides its type.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from wsiseg.models.architectures import FEATURES
+
 MAPS = 4
+
+# (maps, features)
+Outputs = tuple[Tensor, Tensor | None]
 
 
 def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = False) -> nn.Sequential:
@@ -29,31 +38,63 @@ class Residual(nn.Sequential):
         return torch.add(input, super().forward(input))  # type: ignore[no-untyped-call]
 
 
-class Compact(nn.Module):
-    """A small U-Net in which nothing runs at full resolution, built of operations that quantise well."""
+def doubled(x: Tensor) -> Tensor:
+    return functional.interpolate(x, scale_factor=2.0)
 
-    def __init__(self) -> None:
+
+class TypeBranch(nn.Module):
+    """Looks further around than outlining needs to, as a nucleus's type shows in its neighbourhood."""
+
+    def __init__(self, quarter: int, eighth: int, sixteenth: int) -> None:
         super().__init__()
-        widths = (32, 64, 96, 128)
+        self.context = nn.Sequential(Residual(sixteenth, 2), conv_block(sixteenth, eighth, size=1))
+        self.merge = conv_block(eighth, quarter)
+        self.features = conv_block(quarter, FEATURES, size=1)
+
+    def forward(self, quarter: Tensor, eighth: Tensor, sixteenth: Tensor) -> Tensor:
+        merged = self.merge(doubled(self.context(sixteenth)) + eighth)
+        features: Tensor = self.features(doubled(merged) + quarter)
+        return features
+
+
+class UNet(nn.Module):
+    """A small U-Net in which nothing runs at full resolution, built of operations that quantise well.
+
+    `widths` are the channels at a half to a sixteenth of the resolution, and `blocks` the depths of the last three.
+    Without `is_typed` it has no features, and is not told the assay.
+    """
+
+    def __init__(
+        self,
+        widths: tuple[int, int, int, int],
+        blocks: tuple[int, int, int],
+        head_width: int = 32,
+        is_typed: bool = True,
+    ) -> None:
+        super().__init__()
         steps = list(pairwise(widths))
-        self.stem = conv_block(3, widths[0], size=4, stride=2)
+        self.stem = conv_block(4 if is_typed else 3, widths[0], size=4, stride=2)
         self.encoder = nn.ModuleList(
-            nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, blocks))
-            for (fine, coarse), blocks in zip(steps, (2, 2, 1), strict=True)
+            nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, depth))
+            for (fine, coarse), depth in zip(steps, blocks, strict=True)
         )
         self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for fine, coarse in reversed(steps))
-        self.decoder = nn.ModuleList(conv_block(fine, fine) for fine, _ in reversed(steps))
-        self.head = nn.Conv2d(widths[0], MAPS * 4, 1)
+        self.decoder = nn.ModuleList(
+            conv_block(a, b) for a, b in zip(widths[2::-1], (*widths[2:0:-1], head_width), strict=True)
+        )
+        self.head = nn.Conv2d(head_width, MAPS * 4, 1)
+        self.types = TypeBranch(*widths[1:]) if is_typed else None
 
-    def forward(self, x: Tensor) -> Tensor:
-        x = self.stem(x)
-        skips = []
+    def forward(self, x: Tensor) -> Outputs:
+        encoded = [self.stem(x if self.types else x[:, :3])]
         for stage in self.encoder:
-            skips.append(x)
-            x = stage(x)
+            encoded.append(stage(encoded[-1]))
+        decoded = [encoded.pop()]
         for narrow, stage in zip(self.narrow, self.decoder, strict=True):
-            x = stage(functional.interpolate(narrow(x), scale_factor=2.0) + skips.pop())
-        return functional.pixel_shuffle(self.head(x), 2)
+            decoded.append(stage(doubled(narrow(decoded[-1])) + encoded.pop()))
+        sixteenth, eighth, quarter, half = decoded
+        maps = functional.pixel_shuffle(self.head(half), 2)
+        return maps, self.types(quarter, eighth, sixteenth) if self.types else None
 
 
 class RSNN(nn.Module):
@@ -72,8 +113,8 @@ class RSNN(nn.Module):
         self.narrow = nn.ModuleList(conv_block(wide, narrow, bias=True) for narrow, wide, _ in stages[:0:-1])
         self.head = conv_block(64, 2, bias=True) if paper_head else nn.Conv2d(64, MAPS, 3, padding=1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        skips = []
+    def forward(self, x: Tensor) -> Outputs:
+        x, skips = x[:, :3], []
         for widen, stage in zip(self.widen, self.encoder, strict=True):
             residual = widen(x)
             x, indices = functional.max_pool2d(stage(residual), 2, return_indices=True)
@@ -81,7 +122,7 @@ class RSNN(nn.Module):
         for stage, narrow in zip(self.decoder, [*self.narrow, self.head], strict=True):
             residual, indices = skips.pop()
             x = narrow(stage(functional.max_unpool2d(x, indices, (2, 2), output_size=residual.shape[2:])) + residual)
-        return x
+        return x, None
 
 
 class TwoPaths(nn.Module):
@@ -106,15 +147,21 @@ class DSREDN(nn.Module):
         self.decoder = nn.ModuleList(TwoPaths(3 * width, width, 2, 3) for width in widths[-2::-1])
         self.head = nn.Conv2d(widths[0], MAPS, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Outputs:
         skips: list[Tensor] = []
         for stage in self.encoder:
-            skips.append(stage(functional.max_pool2d(skips[-1], 2) if skips else x))
+            skips.append(stage(functional.max_pool2d(skips[-1], 2) if skips else x[:, :3]))
         x = skips.pop()
         for stage in self.decoder:
-            x = stage(torch.cat([functional.interpolate(x, scale_factor=2.0), skips.pop()], 1))
-        maps: Tensor = self.head(x)
-        return maps
+            x = stage(torch.cat([doubled(x), skips.pop()], 1))
+        return self.head(x), None
 
 
-NETWORKS: dict[str, type[nn.Module]] = {"compact": Compact, "rsnn": RSNN, "dsredn": DSREDN}
+NETWORKS: dict[str, Callable[[], nn.Module]] = {
+    "compact": partial(UNet, (32, 64, 96, 128), (2, 2, 2)),
+    "compact-untyped": partial(UNet, (32, 64, 96, 128), (2, 2, 1), is_typed=False),
+    "lean": partial(UNet, (32, 64, 96, 128), (1, 2, 2), 16),
+    "precise": partial(UNet, (32, 96, 128, 192), (2, 3, 3)),
+    "rsnn": RSNN,
+    "dsredn": DSREDN,
+}

@@ -1,10 +1,7 @@
-"""Turns a trained `compact` network into an int8 OpenVINO graph by tracing it, so that it is defined only once."""
+"""Turns a trained network into an int8 program by tracing it, so that each network is defined only once."""
 
-import copy
 import operator
-import tempfile
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,19 +9,22 @@ import torch
 from torch import fx, nn
 from torch.nn import functional
 
-from wsiseg.models.int8_engine import shuffle
-from wsiseg.models.openvino_runtime import openvino, ops
-from wsiseg.models.torch_engine import fold_batch_norms
-from wsiseg.nuclei.stain import MAX_DENSITY
+from wsiseg.models.architectures import FEATURE_STEP
+from wsiseg.models.program import Operation, Program, Step
 
-# Seven bits: with eight, processors without VNNI saturate their 16-bit sums and give other nuclei.
-WEIGHT_LIMIT = 63
 CLIPPED_SHARE = 5e-5
-INPUT_STEP = (MAX_DENSITY + 0.2) / 255
-INPUT_ZERO = 16
-ADDS = (operator.add, torch.add)
-# The head's channels in the order (row, column, map) of a 2 x 2 block, without the map that only training needs.
-HEAD_CHANNELS = [4 * index + place for place in range(4) for index in range(3)]
+SAMPLED_VALUES = 400_000
+OPERATIONS: dict[Any, Operation] = {
+    operator.add: "add",
+    torch.add: "add",
+    torch.cat: "join",
+    functional.interpolate: "double",
+    functional.max_pool2d: "pool",
+    functional.max_pool2d_with_indices: "pool",
+    functional.max_unpool2d: "unpool",
+}
+# These only pick from or rearrange their first input, which the int8 engine does for itself.
+PASSED_THROUGH = (operator.getitem, getattr, functional.pixel_shuffle)
 
 
 class _Ranges(fx.Interpreter):
@@ -32,64 +32,62 @@ class _Ranges(fx.Interpreter):
 
     def __init__(self, traced: fx.GraphModule) -> None:
         super().__init__(traced)
-        self.highs: dict[str, list[float]] = {}
+        self._highs: dict[fx.Node, list[float]] = {}
 
     def run_node(self, n: fx.Node) -> Any:
         value = super().run_node(n)
-        clipped = int(value.numel() * CLIPPED_SHARE)
-        self.highs.setdefault(n.name, []).append(float(value.flatten().topk(clipped + 1).values[-1]))
+        if isinstance(value, torch.Tensor) and value.is_floating_point():
+            sample = value.permute(0, 2, 3, 1).flatten()[:: value.numel() // SAMPLED_VALUES | 1]
+            self._highs.setdefault(n, []).append(float(sample.topk(int(len(sample) * CLIPPED_SHARE) + 1).values[-1]))
         return value
 
+    def limit(self, node: fx.Node) -> float:
+        return max(float(np.percentile(self._highs[node], 90)), 1e-3)
 
-def quantise(network: nn.Module, batches: Iterable[torch.Tensor]) -> tuple[bytes, bytes]:
-    """(graph, constants) in OpenVINO's IR, mapping (1, H, W, 3) optical density to (H / 2, 2, W / 2, 6) maps."""
-    traced = fx.symbolic_trace(fold_batch_norms(copy.deepcopy(network)))
+
+def quantise(network: nn.Module, batches: Iterable[torch.Tensor]) -> Program:
+    """The network's program, with limits that suit its activations on `batches`."""
+    traced = fx.symbolic_trace(network.eval())
     ranges = _Ranges(traced)
     with torch.no_grad():
         for batch in batches:
             ranges.run(batch)
 
-    source = ops.parameter([1, -1, -1, 3], np.float32)
-    made: dict[Any, Any] = {}
+    program: Program = []
+    places: dict[fx.Node, int] = {}
+
+    def append(node: fx.Node, step: Step) -> None:
+        places[node] = len(program)
+        program.append(step)
+
+    def amend(place: int, **changes: Any) -> None:
+        program[place] = program[place].model_copy(update=changes)
+
     for node in traced.graph.nodes:
-        inputs = [made[argument] for argument in node.all_input_nodes]
+        inputs = tuple(places[argument] for argument in node.all_input_nodes)
         layer = traced.get_submodule(node.target) if node.op == "call_module" else None
-        high = max(float(np.percentile(ranges.highs[node.name], 90)), 1e-3)
+        operation = OPERATIONS.get(node.target)
         if node.op == "placeholder":
-            planes = ops.transpose(source, np.array([0, 3, 1, 2], np.int64))
-            made[node] = _to_bytes(planes, -INPUT_ZERO * INPUT_STEP, (255 - INPUT_ZERO) * INPUT_STEP)
-        elif isinstance(layer, nn.Conv2d):
-            is_head = any(user.target is functional.pixel_shuffle for user in node.users)
-            made[node] = _convolution(inputs[0], layer, HEAD_CHANNELS if is_head else slice(None))
-        elif isinstance(layer, nn.ReLU):
-            made[node] = _to_bytes(ops.relu(inputs[0]), 0, high)
-        elif node.target in ADDS:
-            made[node] = _to_bytes(ops.add(*inputs), 0, high)
-        elif node.target is functional.interpolate:
-            made[node] = ops.interpolate(
-                inputs[0], np.array([1, 1, 2, 2], np.float32), "nearest", "scales",
-                coordinate_transformation_mode="asymmetric", nearest_mode="floor",
-            )  # fmt: skip
-        elif node.target is functional.pixel_shuffle:
-            made[node] = shuffle(inputs[0])
+            append(node, Step(operation="input"))
         elif node.op == "output":
-            model = openvino.Model(inputs, [source])
+            program.append(Step(operation="maps", inputs=inputs[:1]))
+            if inputs[1:]:
+                amend(inputs[1], limit=255 * FEATURE_STEP)
+                program.append(Step(operation="features", inputs=inputs[1:]))
+        elif isinstance(layer, nn.Conv2d):
+            append(node, Step(operation="convolve", inputs=inputs, convolution=node.target, stride=layer.stride[0]))
+        elif operation == "unpool":
+            pooled = program[inputs[1]].inputs[0]
+            append(node, Step(operation=operation, inputs=(inputs[0], pooled)))
+        elif operation:
+            limit = ranges.limit(node) if operation in ("add", "join") else None
+            append(node, Step(operation=operation, inputs=inputs, limit=limit))
+        elif isinstance(layer, nn.BatchNorm2d | nn.ReLU) or node.target in PASSED_THROUGH:
+            places[node] = inputs[0]
+            if isinstance(layer, nn.BatchNorm2d):
+                amend(inputs[0], batch_norm=node.target)
+            elif isinstance(layer, nn.ReLU):
+                amend(inputs[0], limit=ranges.limit(node))
         else:
             raise NotImplementedError(f"no int8 form of {node.format_node()}")
-    with tempfile.TemporaryDirectory() as folder:
-        graph = Path(folder, "graph.xml")
-        openvino.save_model(model, graph, compress_to_fp16=False)
-        return graph.read_bytes(), graph.with_suffix(".bin").read_bytes()
-
-
-def _to_bytes(value: Any, low: float, high: float) -> Any:
-    return ops.fake_quantize(value, *map(np.float32, (low, high, low, high)), 256)
-
-
-def _convolution(value: Any, layer: nn.Conv2d, channels: list[int] | slice) -> Any:
-    assert layer.bias is not None
-    weight, bias = layer.weight.detach().numpy()[channels], layer.bias.detach().numpy()[channels]
-    step = np.abs(weight).max((1, 2, 3), keepdims=True).clip(1e-8) / np.float32(WEIGHT_LIMIT)
-    kernel = ops.multiply(ops.convert(ops.constant(np.rint(weight / step).astype(np.int8)), np.float32), step)
-    result = ops.convolution(value, kernel, layer.stride, layer.padding, layer.padding, [1, 1])
-    return ops.add(result, bias.reshape(1, -1, 1, 1))
+    return program

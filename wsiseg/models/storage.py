@@ -3,22 +3,19 @@
 from pathlib import Path
 
 import safetensors.torch
-import torch
 from torch import nn
 
-from wsiseg import files
 from wsiseg.errors import UsageError
-from wsiseg.models.card import Card, Model
+from wsiseg.models.card import Card, Model, write_model
 from wsiseg.models.networks import NETWORKS
+from wsiseg.models.program import Program
 
 
-def save_model(path: Path, network: nn.Module, card: Card, int8: tuple[bytes, bytes] | None = None) -> None:
-    """Write kernels in half precision, and beside them the int8 (graph, constants) if there are any."""
+def save_model(path: Path, network: nn.Module, card: Card, program: Program) -> None:
+    """Kernels are stored in half precision."""
     state = network.state_dict().items()
-    tensors = {name: (value.half() if value.ndim > 1 else value).cpu().contiguous() for name, value in state}
-    for name, content in zip(("int8/graph", "int8/constants"), int8 or (), strict=False):
-        tensors[name] = torch.frombuffer(bytearray(content), dtype=torch.uint8)
-    files.write(path, safetensors.torch.save(tensors, {"wsiseg": card.model_dump_json()}))
+    tensors = {name: (value.half() if value.ndim > 1 else value).cpu().contiguous().numpy() for name, value in state}
+    write_model(path, tensors, card, program)
 
 
 def load_network(model: Model) -> nn.Module:

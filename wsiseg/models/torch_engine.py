@@ -1,17 +1,21 @@
 """Inference in torch, on any device."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from wsiseg.errors import WsisegError
-from wsiseg.models.architectures import STRIDE
-from wsiseg.nuclei.stain import DENSITY_TABLE
+from wsiseg.models.architectures import FEATURE_PX, FEATURE_STEP, STRIDE
+from wsiseg.models.engine import Maps
+from wsiseg.nuclei.stain import DENSITY_TABLE, MAX_DENSITY
 
 # No network sees further than this, so pieces that overlap by it give the maps of the whole.
-REACH_PX = 160
+REACH_PX = 192
 
 
 def fold_batch_norms(network: nn.Module) -> nn.Module:
@@ -40,28 +44,43 @@ class TorchEngine:
         self._too_many_pixels = float("inf")
 
     @torch.inference_mode()
-    def __call__(self, rgb: NDArray[np.uint8], matrix: NDArray[np.float32]) -> NDArray[np.float32]:
-        pixels = torch.tensor(rgb, device=self._device)
-        return self._in_pieces(pixels, torch.tensor(matrix, device=self._device)).float().numpy()
-
-    def density(self, pixels: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
-        """The network's (1, 3, H, W) input for (H, W, 3) uint8 pixels."""
-        return (self._table[pixels.int()] @ matrix.T).to(self._dtype)[None].permute(0, 3, 1, 2)
-
-    def _in_pieces(self, pixels: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
-        """(H, W, 3) maps on the CPU. When memory runs out the window is halved, now and from then on."""
-        height, width = pixels.shape[:2]
+    def __call__(self, rgb: NDArray[np.uint8], matrix: NDArray[np.float32], is_ihc: bool) -> Maps:
+        """When memory runs out the window is halved, now and from then on."""
+        height, width = rgb.shape[:2]
         if height * width < self._too_many_pixels:
             try:
-                maps: torch.Tensor = self._network(self.density(pixels, matrix))
-                return maps[0, :3].permute(1, 2, 0).contiguous().cpu()
-            except torch.OutOfMemoryError:
+                return self._whole(rgb, matrix, is_ihc)
+            except RuntimeError as error:  # Apple's GPUs have no error of their own for this.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                    raise
                 self._too_many_pixels = height * width
         axis, size = int(width > height), max(height, width)
         middle = size // 2 // STRIDE * STRIDE
         if middle <= REACH_PX:
             self._too_many_pixels = float("inf")
             raise WsisegError(f"{self._device} has too little free memory. Use fewer --workers, or --device cpu.")
-        first = self._in_pieces(pixels.narrow(axis, 0, middle + REACH_PX), matrix)
-        second = self._in_pieces(pixels.narrow(axis, middle - REACH_PX, size - middle + REACH_PX), matrix)
-        return torch.cat([first.narrow(axis, 0, middle), second.narrow(axis, REACH_PX, size - middle)], axis)
+        first = self(np.split(rgb, [middle + REACH_PX], axis)[0], matrix, is_ihc)
+        second = self(np.split(rgb, [middle - REACH_PX], axis)[1], matrix, is_ihc)
+
+        def joined(before: NDArray[Any], after: NDArray[Any], step: int) -> NDArray[Any]:
+            kept = np.split(before, [middle // step], axis + 1)[0], np.split(after, [REACH_PX // step], axis + 1)[1]
+            return np.concatenate(kept, axis + 1)
+
+        if first.features is None or second.features is None:
+            return Maps(joined(first.pixels, second.pixels, 1))
+        return Maps(joined(first.pixels, second.pixels, 1), joined(first.features, second.features, FEATURE_PX))
+
+    def _whole(self, rgb: NDArray[np.uint8], matrix: NDArray[np.float32], is_ihc: bool) -> Maps:
+        pixels = torch.tensor(rgb, device=self._device)
+        density = self._table[pixels.int()] @ torch.tensor(matrix.T, device=self._device)
+        maps, features = self._network(network_input(density.to(self._dtype), is_ihc))
+        pixel_maps = maps[0, :3].float().contiguous().cpu().numpy()
+        if features is None:
+            return Maps(pixel_maps)
+        counts = (features[0] / FEATURE_STEP).round().clamp(max=255).to(torch.uint8)
+        return Maps(pixel_maps, counts.contiguous().cpu().numpy())
+
+
+def network_input(density: torch.Tensor, is_ihc: bool) -> torch.Tensor:
+    """(1, 4, H, W) from (H, W, 3) normalised optical density."""
+    return functional.pad(density.clamp(max=MAX_DENSITY), (0, 1), value=float(is_ihc))[None].permute(0, 3, 1, 2)

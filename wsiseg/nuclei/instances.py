@@ -29,7 +29,7 @@ class Instances(NamedTuple):
 def decode(
     maps: NDArray[np.float32], threshold: float, pile_gap: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float32], int]:
-    """(labels, field, count) from (H, W, 3) maps: foreground logit, and offsets in y and x.
+    """(labels, field, count) from (3, H, W) maps: foreground logit, and offsets in y and x.
 
     Each foreground pixel follows the offsets; connected piles of landings are the nuclei. Piles with up to
     `pile_gap` empty pixels between them are one, since a long or large nucleus does not always land on one spot.
@@ -46,7 +46,7 @@ def decode(
 def _follow(
     maps: NDArray[np.float32], threshold: np.float32
 ) -> tuple[NDArray[np.float32], NDArray[np.uint8], NDArray[np.int32], NDArray[np.int32]]:
-    height, width = maps.shape[:2]
+    height, width = maps.shape[1:]
     field = np.empty((height, width), np.float32)
     target = np.empty(height * width, np.int32)
     sources = np.empty(height * width, np.int32)
@@ -54,11 +54,11 @@ def _follow(
     for y in range(height):
         for x in range(width):
             here = y * width + x
-            field[y, x] = maps[y, x, 0] - threshold
+            field[y, x] = maps[0, y, x] - threshold
             target[here] = here
             if field[y, x] > 0:
-                to_y = min(max(y + int(np.floor(maps[y, x, 1] * OFFSET_UNIT + 0.5)), 0), height - 1)
-                to_x = min(max(x + int(np.floor(maps[y, x, 2] * OFFSET_UNIT + 0.5)), 0), width - 1)
+                to_y = min(max(y + int(np.floor(maps[1, y, x] * OFFSET_UNIT + 0.5)), 0), height - 1)
+                to_x = min(max(x + int(np.floor(maps[2, y, x] * OFFSET_UNIT + 0.5)), 0), width - 1)
                 target[here] = to_y * width + to_x
                 sources[count] = here
                 count += 1
@@ -97,15 +97,48 @@ def evidence(maps: NDArray[np.float32], labels: NDArray[np.int32], count: int) -
 
 
 @jit
+def mean_features(features: NDArray[np.uint8], labels: NDArray[np.int32], count: int) -> NDArray[np.float32]:
+    """(count + 1, channels): the mean over each nucleus of (channels, H / 4, W / 4) features.
+
+    Each square of the features counts for the nucleus at its centre. One too small for that takes all that it touches.
+    """
+    channels, rows, columns = features.shape
+    owners, cells = np.empty(labels.size, np.uint32), np.empty(labels.size, np.uint32)
+    samples, total = np.zeros(count + 1, np.float32), 0
+    for row in range(rows):
+        for column in range(columns):
+            label = labels[4 * row + 2, 4 * column + 2]
+            if label:
+                owners[total], cells[total] = label, row * columns + column
+                samples[label] += 1
+                total += 1
+    is_small = samples < 2
+    is_small[0] = False
+    for y in range(0, 4 * rows, 2):
+        for x in range(1, 4 * columns, 2):
+            label = labels[y, x]
+            if is_small[label]:
+                owners[total], cells[total] = label, y // 4 * columns + x // 4
+                samples[label] += 1
+                total += 1
+    sums = np.zeros((channels, count + 1), np.int32)
+    for channel in range(channels):
+        plane, own = features[channel].reshape(-1), sums[channel]
+        for i in range(total):
+            own[owners[i]] += plane[cells[i]]
+    return (sums / np.maximum(samples, 1)).astype(np.float32).T
+
+
+@jit
 def _votes(maps: NDArray[np.float32], labels: NDArray[np.int32], count: int) -> NDArray[np.float64]:
     sums = np.zeros((count + 1, 5))
     for y in range(labels.shape[0]):
         for x in range(labels.shape[1]):
             label = labels[y, x]
             if label:
-                to_y, to_x = y + maps[y, x, 1] * OFFSET_UNIT, x + maps[y, x, 2] * OFFSET_UNIT
+                to_y, to_x = y + maps[1, y, x] * OFFSET_UNIT, x + maps[2, y, x] * OFFSET_UNIT
                 sums[label, 0] += 1
-                sums[label, 1] += min(maps[y, x, 0], 4.0)
+                sums[label, 1] += min(maps[0, y, x], 4.0)
                 sums[label, 2] += to_y
                 sums[label, 3] += to_x
                 sums[label, 4] += to_y * to_y + to_x * to_x

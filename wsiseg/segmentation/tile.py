@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from wsiseg.geometry import Box
-from wsiseg.models.card import Card, Decoding
-from wsiseg.models.inference import Engine
-from wsiseg.nuclei import instances, kfcm, stain
-from wsiseg.nuclei.instances import Instances
+from wsiseg.models.card import Card
+from wsiseg.models.decoding import decode
+from wsiseg.models.engine import Engine
+from wsiseg.nuclei import kfcm, stain
 from wsiseg.nuclei.refine import refine
 from wsiseg.segmentation.ownership import owned_nuclei
-from wsiseg.segmentation.plan import Plan, Survey
-from wsiseg.segmentation.survey import model_view
-from wsiseg.slides.slide import Rgb, Slide
+from wsiseg.segmentation.plan import Survey
+from wsiseg.slides.slide import Slide
 from wsiseg.timing import Stopwatch
 
 
@@ -27,23 +24,6 @@ class Segmenter:
     engine: Engine | None
 
 
-def stain_matrix(plan: Plan, rgb: Rgb) -> NDArray[np.float32]:
-    if not plan.normalises:
-        return np.eye(3, dtype=np.float32)
-    if plan.method.stain == "tile":
-        step = max(min(rgb.shape[:2]) // 400, 1)
-        fit = stain.fit_macenko(np.ascontiguousarray(rgb[::step, ::step]))
-        if fit.fitted:  # A tile of glass or of one stain takes the slide's fit.
-            return fit.matrix
-    return plan.stain.matrix
-
-
-def decode(maps: NDArray[np.float32], decoding: Decoding) -> Instances:
-    labels, field, count = instances.decode(maps, decoding.threshold, decoding.pile_gap)
-    logit = instances.evidence(maps, labels, count) @ decoding.calibration
-    return Instances(labels, field, 1 / (1 + np.exp(-logit.clip(-30, 30))))
-
-
 def segment_tile(
     slide: Slide, survey: Survey, tile: int, segmenter: Segmenter, watch: Stopwatch
 ) -> tuple[pa.RecordBatch, list[Box]]:
@@ -52,13 +32,13 @@ def segment_tile(
     window = plan.window(plan.tiles[tile])
     unreadable: list[Box] = []
     with watch("read"):
-        rgb = model_view(slide, plan.mpp, card.mpp).read(window, unreadable)
+        rgb = survey.read(slide, window, unreadable)
     with watch("infer"):
-        matrix = stain_matrix(plan, rgb)
-        maps = segmenter.engine(rgb, matrix) if segmenter.engine else None
+        matrix = plan.stain_matrix(rgb)
+        maps = segmenter.engine(rgb, matrix, not plan.is_he) if segmenter.engine else None
     with watch("decode"):
         if maps is not None:
-            found = decode(maps, card.decoding)
+            found = decode(maps, card)
         else:
             assert plan.clusters is not None
             found = kfcm.segment(stain.normalised_density(rgb, matrix), plan.clusters, card.mpp)
@@ -66,5 +46,5 @@ def segment_tile(
         with watch("refine"):
             found = refine(found, rgb, matrix, card.mpp)
     with watch("measure"):
-        nuclei = owned_nuclei(found, rgb, survey, tile, card.decoding.min_confidence)
+        nuclei = owned_nuclei(found, rgb, survey, tile, card.decoding.min_confidence, card.types)
     return nuclei, [box.scale(*plan.scale) & plan.canvas for box in unreadable]

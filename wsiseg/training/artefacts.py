@@ -1,7 +1,7 @@
-"""Synthetic things that look like nuclei and are not: keratin, ink, blood, dust and folds.
+"""Synthetic things that look like nuclei and are not: keratin, ink, blood, pigment, dust and folds.
 
 The labelled sets hold almost none, so a network trained on them alone takes every dark blob for a nucleus.
-Shapes are drawn at 0.5 µm/px; colours are optical density.
+Colours are optical density.
 """
 
 from collections.abc import Callable
@@ -16,12 +16,18 @@ from wsiseg.nuclei.stain import REFERENCE_E, REFERENCE_H
 
 Image = NDArray[np.float32]
 
+DRAWN_MPP = 0.5
 # Green, teal, blue, black, yellow and orange marking inks.
 INKS = np.array([(1, 0.3, 0.6), (1, 0.45, 0.45), (1, 0.55, 0.08), (1, 1, 0.95), (0.1, 0.25, 1), (0.05, 0.6, 1)])
 
 
 def blur(image: NDArray[Any], sigma: float) -> Image:
     return np.asarray(cv2.GaussianBlur(image.astype(np.float32), (0, 0), sigma), np.float32)
+
+
+def resized(image: NDArray[Any], size: int) -> Image:
+    method = cv2.INTER_AREA if size < len(image) else cv2.INTER_LINEAR
+    return np.asarray(cv2.resize(image.astype(np.float32), (size, size), interpolation=method), np.float32)
 
 
 def noise(rng: Generator, size: int, scale: float, stretch: float = 1.0) -> Image:
@@ -31,7 +37,7 @@ def noise(rng: Generator, size: int, scale: float, stretch: float = 1.0) -> Imag
     return np.asarray(cv2.resize(coarse, (size, size), interpolation=cv2.INTER_CUBIC), np.float32)
 
 
-def _warp(rng: Generator, image: Image, amount: float) -> Image:
+def warp(rng: Generator, image: Image, amount: float) -> Image:
     """Turn by a random angle and ripple."""
     size = len(image)
     y, x = np.indices((size, size), np.float32) - size / 2
@@ -49,7 +55,7 @@ def _weave(rng: Generator, size: int) -> Image:
     for _ in range(rng.integers(1, 4)):
         width = rng.uniform(0.08, 0.35) * np.exp(0.5 * noise(rng, size, 14))
         strands += np.exp(-((noise(rng, size, scale, stretch) / width) ** 2)) * rng.uniform(0.4, 1)
-    return _warp(rng, strands, rng.uniform(1, 5))
+    return warp(rng, strands, rng.uniform(1, 5))
 
 
 def _ribbons(rng: Generator, size: int) -> Image:
@@ -62,7 +68,7 @@ def _ribbons(rng: Generator, size: int) -> Image:
         ribbon = np.zeros((size, size), np.uint8)
         cv2.polylines(ribbon, [path.astype(np.int32)], False, 1, int(rng.choice([1, 2, 2, 3, 4, 6, 9])))
         total += _rimmed(rng, ribbon)
-    return _warp(rng, total, rng.uniform(1, 3))
+    return warp(rng, total, rng.uniform(1, 3))
 
 
 def _flakes(rng: Generator, size: int) -> Image:
@@ -71,7 +77,7 @@ def _flakes(rng: Generator, size: int) -> Image:
     for _ in range(rng.integers(2, 5)):
         field = noise(rng, size, rng.uniform(8, 30), rng.uniform(2, 6)) + 0.25 * noise(rng, size, 4)
         total += 0.7 * _rimmed(rng, (field > rng.uniform(0.1, 1)).astype(np.uint8))
-    return _warp(rng, total, rng.uniform(1, 5))
+    return warp(rng, total, rng.uniform(1, 5))
 
 
 def _rimmed(rng: Generator, shape: NDArray[np.uint8]) -> Image:
@@ -79,7 +85,7 @@ def _rimmed(rng: Generator, shape: NDArray[np.uint8]) -> Image:
     return np.asarray(shape * rng.uniform(0.25, 0.9) + rim * rng.uniform(0, 0.7), np.float32)
 
 
-def _patch(rng: Generator, size: int) -> Image:
+def patch(rng: Generator, size: int) -> Image:
     """An irregular area that covers anything from a corner of the crop to all of it."""
     return blur(noise(rng, size, 90) + 0.12 * noise(rng, size, 12) > rng.uniform(-1.8, 0.5), 1)
 
@@ -93,7 +99,7 @@ def keratin(rng: Generator, density: Image) -> tuple[Image, Image]:
     blueness = (rng.uniform(0.1, 1) + 0.15 * noise(rng, size, 16) + 0.15 * (amount - 1)).clip(0, 1)[..., None]
     colour = blueness * np.array(REFERENCE_H, np.float32) + (1 - blueness) * np.array(REFERENCE_E, np.float32)
     layer = 2.6 * np.tanh(amount * rng.uniform(0.2, 0.8))[..., None] * colour
-    cover = _patch(rng, size)
+    cover = patch(rng, size)
     return density + cover[..., None] * (layer - density), cover
 
 
@@ -101,7 +107,7 @@ def ink(rng: Generator, density: Image) -> tuple[Image, Image]:
     size = len(density)
     grains = noise(rng, size, rng.uniform(4, 16), rng.uniform(1, 2)) + rng.uniform(0.1, 0.7) * noise(rng, size, 2.5)
     amount = blur((2 * (grains - rng.uniform(-0.5, 1.2))).clip(0, rng.uniform(0.8, 2)), rng.uniform(0.5, 1.2))
-    amount = _warp(rng, amount, 2) * _patch(rng, size)
+    amount = warp(rng, amount, 2) * patch(rng, size)
     colour = (INKS[rng.choice([0, 0, 0, 1, 1, 2, 3, 3, 4, 5])] * rng.uniform(0.85, 1.15, 3)).astype(np.float32)
     amount *= rng.uniform(0.6, 2)
     return density + amount[..., None] * colour, (amount > 0.7).astype(np.float32)
@@ -109,7 +115,7 @@ def ink(rng: Generator, density: Image) -> tuple[Image, Image]:
 
 def blood(rng: Generator, density: Image) -> tuple[Image, Image]:
     size = len(density)
-    cells, area = np.zeros((size, size), np.float32), _patch(rng, size)
+    cells, area = np.zeros((size, size), np.float32), patch(rng, size)
     for x, y in rng.integers(0, size, (rng.integers(5, size * size // 120), 2)).tolist():
         if area[y, x] > 0.5:
             axes, angle = (int(rng.integers(5, 8)), int(rng.integers(3, 7))), rng.uniform(0, 180)
@@ -119,6 +125,18 @@ def blood(rng: Generator, density: Image) -> tuple[Image, Image]:
     colour = np.array([rng.uniform(0.08, 0.3), 1, rng.uniform(0.55, 0.85)], np.float32) * rng.uniform(0.9, 2.2)
     cover = blur(cells > 0, 0.7)
     return density * (1 - cover[..., None]) + blur(cells, 0.7)[..., None] * colour, cover
+
+
+def pigment(rng: Generator, density: Image) -> tuple[Image, Image]:
+    """Heaps of opaque grains: black as carbon and formalin pigment are, or brown as iron and melanin."""
+    size = len(density)
+    heaps = (2 * (noise(rng, size, rng.uniform(8, 22), rng.uniform(1, 2)) - rng.uniform(0.9, 1.7))).clip(0, 1)
+    grains = noise(rng, size, rng.uniform(1.2, 3.5)) + rng.uniform(1.5, 4) * heaps - rng.uniform(1.6, 2.4)
+    opaque = blur((grains > 0) & (blur(heaps, 2) > 0.05), rng.uniform(0.4, 1))
+    brownness = rng.uniform(-0.6, 0.5)
+    colour = (1 + max(brownness, 0) * np.array([-1.1, 0, 0.9])) * rng.uniform(0.94, 1.06, 3)
+    amount = opaque * rng.uniform(1, 3.5)
+    return density + amount[..., None] * colour, (blur(amount, 1.5) > 0.8).astype(np.float32)
 
 
 def dust(rng: Generator, density: Image) -> tuple[Image, Image]:
@@ -137,17 +155,23 @@ def fold(rng: Generator, density: Image) -> tuple[Image, Image]:
     band = np.zeros((size, size), np.float32)
     start = rng.integers(size)
     band[start : start + rng.integers(6, 36)] = 1
-    cover = blur(_warp(rng, band, 3), 1.2)
+    cover = blur(warp(rng, band, 3), 1.2)
     layers = blur(density + density[::-1] + density[:, ::-1], 3) * np.exp(0.2 * _weave(rng, size))[..., None]
     return density + cover[..., None] * (layers - density), cover
 
 
 ARTEFACTS: tuple[Callable[[Generator, Image], tuple[Image, Image]], ...] = (
-    *(keratin,) * 6, ink, ink, blood, dust, fold,
+    *(keratin,) * 6, ink, ink, ink, blood, pigment, pigment, dust, fold,
 )  # fmt: skip
 
 
-def add_artefact(rng: Generator, density: Image) -> tuple[Image, Image]:
+def add_artefact(rng: Generator, density: Image, mpp: float) -> tuple[Image, Image]:
     """(density, cover): a square crop with one artefact on it, and how far it hides each pixel, from 0 to 1."""
-    density, cover = ARTEFACTS[rng.integers(len(ARTEFACTS))](rng, density)
-    return density.astype(np.float32), cover
+    draw, size = ARTEFACTS[rng.integers(len(ARTEFACTS))], len(density)
+    drawn_size = round(size * mpp / DRAWN_MPP)
+    before = resized(density, drawn_size)
+    after, cover = draw(rng, before)
+    cover = resized(cover, size)
+    # What the artefact leaves uncovered keeps the detail that the coarser drawing lacks.
+    detail = (density - resized(before, size)) * (1 - cover[..., None])
+    return resized(after, size) + detail, cover

@@ -2,19 +2,21 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from wsiseg.errors import SlideError, UsageError
-from wsiseg.evaluation.truth import UNLABELLED, Labels, open_truth
+from wsiseg.evaluation.truth import open_truth
 from wsiseg.geometry import Box
 from wsiseg.inputs.labelled import Labelled, find_labelled
+from wsiseg.segmentation.appearance import appearance
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.pixel_size import pixel_size
-from wsiseg.slides.slide import Rgb, View
+from wsiseg.slides.slide import View
+from wsiseg.training.example import Example, Marks, renumbered
 from wsiseg.training.recipe import Recipe
 
 PIECE_PX = 2048
@@ -24,23 +26,15 @@ NUCLEUS_UM2 = (3, 500)
 VALIDATION_SHARE = 0.2
 
 
-@dataclass(frozen=True)
-class Example:
-    """Square pixels at full resolution. `labels` count from 1, and are negative where nothing was labelled."""
-
-    name: str
-    source: str
-    rgb: Rgb
-    labels: Labels
-    mpp: float
-    group: str = ""
-    split: str = ""
-
-
 def find_training_data(data: Path, truth: Path | None, mpp: float | None, recipe: Recipe) -> list[Labelled]:
     """The images of the recipe's sources. Those of the split `test` are never trained on."""
-    every = [item for s in recipe.sources for item in find_labelled(data / s.folder, truth, mpp, s.folder)]
-    if not (usable := [item for item in every if item.split != "test"]):
+    usable = [
+        replace(item, split="validation") if item.group in source.hold_out else item
+        for source in recipe.sources
+        for item in find_labelled(data / source.folder, truth, mpp, source.folder)
+        if item.split != "test"
+    ]
+    if not usable:
         raise UsageError(f"{data}: every image has the split `test`, which is never trained on. Give other images.")
     return usable
 
@@ -59,12 +53,10 @@ def load(items: Sequence[Labelled]) -> list[Example]:
                     )
         except SlideError as error:
             raise UsageError(str(error)) from error
-    areas = np.concatenate([np.bincount(e.labels[e.labels > 0])[1:] * e.mpp**2 for e in examples] or [np.zeros(0)])
-    if len(areas) < MIN_NUCLEI:
-        raise UsageError(
-            f"{items[0].labels}: these labels hold {len(areas)} nuclei in all. Label at least {MIN_NUCLEI}."
-        )
-    if not NUCLEUS_UM2[0] < np.median(areas) < NUCLEUS_UM2[1]:
+    if (count := sum(example.nuclei for example in examples)) < MIN_NUCLEI:
+        raise UsageError(f"{items[0].labels}: these labels hold {count} nuclei in all. Label at least {MIN_NUCLEI}.")
+    areas = np.concatenate([np.bincount(e.labels[e.labels > 0])[1:] * e.mpp**2 for e in examples])
+    if len(areas) and not NUCLEUS_UM2[0] < np.median(areas) < NUCLEUS_UM2[1]:
         raise UsageError(
             f"{items[0].labels}: the median label covers {np.median(areas):.3g} µm², which is no nucleus. "
             "Check the pixel size, and that each nucleus has a number of its own."
@@ -75,18 +67,25 @@ def load(items: Sequence[Labelled]) -> list[Example]:
 def _examples(item: Labelled) -> Iterator[Example]:
     with open_slide(item.image) as slide:
         mpp, _ = pixel_size(slide.name, slide.mpp, item.fallback_mpp, item.mpp)
-        truth = open_truth(item.labels, slide, mpp)
+        truth = open_truth(item.labels, slide, mpp, item.classes)
+        seen = appearance(slide, mpp, None if item.assay == "auto" else item.assay)
         for index, area in enumerate(truth.areas):
             for box in _pieces(area):
                 labels = truth.read(box)
-                if (labels >= 0).any():
-                    rgb = View(slide, (1, 1)).read(box)
-                    if mpp[0] != mpp[1]:
-                        size = box.shape[1], round(box.shape[0] * mpp[1] / mpp[0])
-                        rgb = np.asarray(cv2.resize(rgb, size), np.uint8)
-                        labels = np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT), np.int32)
-                    group = item.group or f"{item.name} {index}"
-                    yield Example(item.name, item.source, rgb, _renumbered(labels), mpp[0], group, item.split)
+                if not (labels >= 0).any():
+                    continue
+                rgb, stretch = View(slide, (1, 1)).read(box), mpp[1] / mpp[0]
+                if stretch != 1:
+                    size = box.shape[1], round(box.shape[0] * stretch)
+                    rgb = np.asarray(cv2.resize(rgb, size), np.uint8)
+                    labels = np.asarray(cv2.resize(labels, size, interpolation=cv2.INTER_NEAREST_EXACT), np.int32)
+                points = truth.points.within(box)
+                labels, marked = renumbered(labels, points.ids)
+                yield Example(
+                    item.name, item.source, rgb, labels, mpp[0], item.group or f"{item.name} {index}", item.split,
+                    seen.glass, seen.matrix, seen.assay == "ihc",
+                    Marks((points.xy - box[:2]) * (1, stretch), points.classes, marked),
+                )  # fmt: skip
 
 
 def _pieces(area: Box) -> Iterator[Box]:
@@ -96,16 +95,9 @@ def _pieces(area: Box) -> Iterator[Box]:
             yield Box(left, top, left + width, top + height) & area
 
 
-def _renumbered(labels: Labels) -> Labels:
-    result, inside = labels.clip(UNLABELLED, 0), labels > 0
-    ids = labels[inside]
-    result[inside] = np.searchsorted(np.unique(ids), ids) + 1
-    return result
-
-
 def groups_of(examples: Sequence[Example], seed: int) -> list[tuple[str, str]]:
     """The (source, group) pairs that have nuclei, shuffled."""
-    groups = sorted({(example.source, example.group) for example in examples if example.labels.max() > 0})
+    groups = sorted({(example.source, example.group) for example in examples if example.nuclei})
     random.Random(seed).shuffle(groups)
     return groups
 
@@ -119,14 +111,8 @@ def split(examples: Sequence[Example], seed: int) -> tuple[list[Example], list[E
         groups = groups_of(examples, seed)
         if len(groups) < 1 / VALIDATION_SHARE:
             cuts = [(example, round(len(example.labels) * (1 - VALIDATION_SHARE))) for example in examples]
-            return [_rows(e, slice(None, cut)) for e, cut in cuts], [_rows(e, slice(cut, None)) for e, cut in cuts]
+            return [each.rows(0, cut) for each, cut in cuts], [each.rows(cut, len(each.labels)) for each, cut in cuts]
         held = set(groups[: round(len(groups) * VALIDATION_SHARE)])
         marked = [(example.source, example.group) in held for example in examples]
-    pairs = list(zip(examples, marked, strict=True))
-    return [example for example, held_out in pairs if not held_out], [
-        example for example, held_out in pairs if held_out
-    ]
-
-
-def _rows(example: Example, rows: slice) -> Example:
-    return replace(example, rgb=example.rgb[rows], labels=_renumbered(example.labels[rows]))
+    training = [example for example, is_held in zip(examples, marked, strict=True) if not is_held]
+    return training, [example for example, is_held in zip(examples, marked, strict=True) if is_held]

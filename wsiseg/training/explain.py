@@ -16,10 +16,11 @@ from wsiseg.geometry import Box
 from wsiseg.models.architectures import STRIDE
 from wsiseg.models.card import Model
 from wsiseg.models.storage import load_network
+from wsiseg.models.torch_engine import network_input
 from wsiseg.nuclei.stain import normalised_density
+from wsiseg.segmentation.appearance import view_at
 from wsiseg.segmentation.method import Method
-from wsiseg.segmentation.survey import model_view, survey
-from wsiseg.segmentation.tile import stain_matrix
+from wsiseg.segmentation.survey import survey
 from wsiseg.settings import Settings
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.pixel_size import pixel_size
@@ -40,10 +41,10 @@ def layers_of(network: nn.Module) -> dict[str, nn.Module]:
             if isinstance(child, nn.ModuleList)
             else {name: child}
         )
-    return {name: layer for name, layer in found.items() if name != "head"}
+    return {name: layer for name, layer in found.items() if name not in ("head", "types")}
 
 
-def grad_cam(network: nn.Module, density: Image, names: Sequence[str]) -> tuple[Image, dict[str, Image]]:
+def grad_cam(network: nn.Module, inputs: torch.Tensor, names: Sequence[str]) -> tuple[Image, dict[str, Image]]:
     """(foreground probability, a map from 0 to 1 for each layer). The target is the summed logit of the foreground."""
     layers, activations = layers_of(network), dict[str, torch.Tensor]()
     if unknown := [name for name in names if name not in layers]:
@@ -52,7 +53,7 @@ def grad_cam(network: nn.Module, density: Image, names: Sequence[str]) -> tuple[
         layers[name].register_forward_hook(lambda _, __, out, name=name: activations.update({name: out}))
         for name in names
     ]
-    logit = network(torch.from_numpy(density).permute(2, 0, 1)[None])[0, 0]
+    logit = network(inputs)[0][0, 0]
     for hook in hooks:
         hook.remove()
     gradients = torch.autograd.grad(logit[logit > 0].sum(), [activations[name] for name in names])
@@ -71,7 +72,7 @@ def explain(
     with open_slide(path) as slide:
         size = pixel_size(slide.name, slide.mpp, settings.mpp, None)
         found = survey(slide, size, model.card, Method.of(model, settings))
-        view = model_view(slide, size[0], model.card.mpp)
+        view = view_at(slide, size[0], model.card.mpp)
         if region is None:
             y, x = np.unravel_index(cv2.blur(found.thumbnail[..., 0], (64, 64)).argmin(), found.cover.shape)
             centre = np.multiply((x, y), found.plan.thumbnail_scale) / view.scale
@@ -90,9 +91,10 @@ def explain(
                 f"and be at most {MAX_SIDE_PX * min(view.scale):.0f} px on a side."
             )
         window = box.grow(CONTEXT_PX).align(STRIDE)
-        rgb = view.read(window)
+        rgb = found.read(slide, window)
     names = names or [name for name in layers_of(network) if name.startswith(("encoder", "decoder"))]
-    foreground, maps = grad_cam(network, normalised_density(rgb, stain_matrix(found.plan, rgb)), names)
+    density = torch.from_numpy(normalised_density(rgb, found.plan.stain_matrix(rgb)))
+    foreground, maps = grad_cam(network, network_input(density, not found.plan.is_he), names)
     shown = box.scale(*view.scale)
     panels = {f"x {shown.left}–{shown.right}, y {shown.top}–{shown.bottom}": None, "foreground": foreground, **maps}
     rows = -(-len(panels) // 4)

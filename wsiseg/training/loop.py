@@ -4,6 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 import safetensors.torch
@@ -12,12 +13,16 @@ from safetensors import safe_open
 from torch import nn
 
 from wsiseg import files
+from wsiseg.models.architectures import FEATURES
+from wsiseg.training.batches import Tensors, batches, plain_batch
 from wsiseg.training.crops import Crops
-from wsiseg.training.losses import objective
+from wsiseg.training.losses import objective, type_loss
 from wsiseg.training.recipe import Recipe
 
 CHECKPOINT_SECONDS = 60
 CURVE_POINTS = 50
+VALIDATION_BATCHES = 12
+TYPE_WEIGHT = 0.5
 
 # (step, training loss, validation loss) at even intervals.
 Curve = list[tuple[int, float, float]]
@@ -31,59 +36,80 @@ def learning_rate(recipe: Recipe, step: int) -> float:
     return recipe.learning_rate * min(20 * done, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
+class Learner(nn.Module):
+    """A network, and the linear map from its features to `types` logits if there are any."""
+
+    def __init__(self, network: nn.Module, types: int) -> None:
+        super().__init__()
+        self.network = network
+        self.classifier = nn.Conv2d(FEATURES, types, 1) if types else None
+
+    def loss(self, batch: Tensors, recipe: Recipe) -> torch.Tensor:
+        inputs, targets, types = batch
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=_has_fast_bfloat16(inputs.device.type)):
+            maps, features = self.network(inputs)
+            logits = self.classifier(features) if self.classifier else None
+        outlines = objective(maps, targets, recipe.loss)
+        return outlines if logits is None else outlines + TYPE_WEIGHT * type_loss(logits, types)
+
+
+@cache
+def _has_fast_bfloat16(device: str) -> bool:
+    """Where it is only emulated, as on a T4, it is slower than full precision."""
+    if device == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+
+
 def fit(
-    network: nn.Module,
+    learner: Learner,
     training: Crops,
     validation: Crops,
     checkpoint: Path,
     device: torch.device,
+    crop_workers: int,
     on_step: Callable[[int], None],
 ) -> Curve:
-    """Train `network` in place by the recipe of `training`, carrying on from `checkpoint` if that exists."""
+    """Train `learner` in place by the recipe of `training`, carrying on from `checkpoint` if that exists."""
     recipe = training.recipe
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    learner.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = [
-        {"params": [p for p in network.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in network.parameters() if p.ndim <= 1], "weight_decay": 0},
+        {"params": [p for p in learner.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
+        {"params": [p for p in learner.parameters() if p.ndim <= 1], "weight_decay": 0},
     ]
     optimiser = (torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam)(groups, fused=True)
-    start, curve = _restore(checkpoint, network, optimiser) if checkpoint.exists() else (0, [])
-    half = torch.cuda.is_bf16_supported() if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-
-    def loss_of(crops: Crops, step: int) -> torch.Tensor:
-        inputs, targets = (torch.from_numpy(array).to(device) for array in crops.batch(step))
-        with torch.autocast(device.type, torch.bfloat16, enabled=half):
-            maps = network(inputs.permute(0, 3, 1, 2))
-        return objective(maps, targets, recipe.loss)
+    start, curve = _restore(checkpoint, learner, optimiser) if checkpoint.exists() else (0, [])
+    held_out = [plain_batch(validation, index, device) for index in range(VALIDATION_BATCHES)]
 
     losses, saved = [], time.monotonic()
-    for step in range(start, recipe.steps):
-        network.train(not recipe.freeze_statistics)
+    learner.train(not recipe.freeze_statistics)
+    for step, batch in enumerate(batches(training, start, device, crop_workers), start):
         for group in optimiser.param_groups:
             group["lr"] = learning_rate(recipe, step)
-        loss = loss_of(training, step)
+        loss = learner.loss(batch, recipe)
         optimiser.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), recipe.gradient_limit, foreach=True)
+        nn.utils.clip_grad_norm_(learner.parameters(), recipe.gradient_limit)
         optimiser.step()
-        losses.append(loss.item())
+        losses.append(loss.detach())
         done = step + 1
         if done % max(recipe.steps // CURVE_POINTS, 20) == 0 or done == recipe.steps:
-            network.eval()
+            learner.eval()
             with torch.no_grad():
-                held_out = sum(loss_of(validation, batch).item() for batch in range(12)) / 12
-            curve.append((done, sum(losses) / len(losses), held_out))
+                held_out_losses = [learner.loss(each, recipe) for each in held_out]
+            learner.train(not recipe.freeze_statistics)
+            curve.append((done, torch.stack(losses).mean().item(), torch.stack(held_out_losses).mean().item()))
             losses.clear()
         if time.monotonic() - saved > CHECKPOINT_SECONDS or done == recipe.steps:
-            _save(checkpoint, network, optimiser, done, curve)
+            _save(checkpoint, learner, optimiser, done, curve)
             saved = time.monotonic()
         on_step(done)
-    network.eval()
+    learner.eval()
     return curve
 
 
-def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, step: int, curve: Curve) -> None:
-    tensors = {f"network/{name}": value for name, value in network.state_dict().items()}
+def _save(path: Path, learner: Learner, optimiser: torch.optim.Optimizer, step: int, curve: Curve) -> None:
+    tensors = {name.replace(".", "/", 1): value for name, value in learner.state_dict().items()}
     for index, state in optimiser.state_dict()["state"].items():
         tensors |= {f"{index}/{name}": value for name, value in state.items()}
     tensors = {name: value.contiguous() for name, value in tensors.items()}
@@ -91,14 +117,15 @@ def _save(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer, step
         safetensors.torch.save_file(tensors, draft, {"progress": json.dumps([step, curve])})
 
 
-def _restore(path: Path, network: nn.Module, optimiser: torch.optim.Optimizer) -> tuple[int, Curve]:
+def _restore(path: Path, learner: Learner, optimiser: torch.optim.Optimizer) -> tuple[int, Curve]:
     owners: dict[str, dict[str, torch.Tensor]] = {}
     with safe_open(path, "pt") as file:
         step, curve = json.loads(file.metadata()["progress"])
         for key in file.keys():  # noqa: SIM118 (not a dict)
             owner, name = key.split("/")
             owners.setdefault(owner, {})[name] = file.get_tensor(key)
-    network.load_state_dict(owners.pop("network"))
+    for name, module in learner.named_children():
+        module.load_state_dict(owners.pop(name))
     # The fused optimiser needs each moment laid out in memory as its parameter is.
     for state in owners.values():
         state |= {k: v.contiguous(memory_format=torch.channels_last) for k, v in state.items() if v.ndim == 4}

@@ -77,3 +77,8 @@ def objective(maps: Tensor, targets: Tensor, loss: Loss) -> Tensor:
         + cross_entropy(maps[:, 3], depth, weight)
         + _mean(offset_error, offset_weight)
     )
+
+
+def type_loss(logits: Tensor, types: Tensor) -> Tensor:
+    """Cross-entropy of (N, types, H / 4, W / 4) logits against shares that already carry each place's weight."""
+    return -(logits.float().log_softmax(1) * types).sum() / types.sum().clamp(min=1)

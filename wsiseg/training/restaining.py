@@ -1,46 +1,12 @@
-"""Real tissue as another laboratory might have cut, stained or scanned it. Crops are optical density."""
+"""Real tissue as another laboratory might have cut or stained it. Crops are optical density."""
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from wsiseg.nuclei import stain
 from wsiseg.nuclei.stain import MIX, UNMIX
 from wsiseg.training.artefacts import Image, blur, noise
-
-
-def jitter(rng: Generator, density: Image) -> Image:
-    """Vary the stains' colours and strengths, the contrast, the focus and the noise."""
-    gains = np.exp(rng.normal(0, (0.16, 0.25, 0.2)) + rng.normal(0, 0.12))
-    matrix = (MIX + rng.normal(0, 0.035, (3, 3))) * gains @ UNMIX
-    density = np.asarray(cv2.transform(density, np.c_[matrix, rng.normal(0, 0.03) + rng.normal(0, 0.012, 3)]))
-    density = density * (1 + rng.uniform(-0.08, 0.08) * (density - 1))
-    focus = rng.random()
-    if focus < 0.25:
-        density = blur(density, rng.uniform(0.3, 0.9) if focus > 0.04 else rng.uniform(0.9, 1.8))
-    elif focus < 0.55:
-        density += rng.uniform(0.2, 1.3) * (density - blur(density, 0.9))
-    if rng.random() < 0.2:
-        density += rng.uniform(0, 0.04) * rng.standard_normal(density.shape, np.float32)
-    if rng.random() < 0.2:
-        encoded = cv2.imencode(".jpg", stain.to_rgb(density), [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))])[1]
-        density = stain.optical_density(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR), np.uint8))
-    return density
-
-
-def immunostain(rng: Generator, density: Image, labels: NDArray[np.int32]) -> Image:
-    """Recolour H&E as IHC: no eosin, a pale counterstain, and some nuclei or cytoplasm brown."""
-    haematoxylin, eosin, _ = cv2.split(cv2.transform(density, UNMIX).clip(0))
-    count = labels.max() + 1
-    positive = (rng.random(count) < rng.uniform(0, 1.1)) * rng.uniform(0.4, 1.6, count)
-    positive[0] = 0
-    brown = blur(positive[labels], 0.8)
-    cytoplasm = rng.uniform(-0.7, 0.7) * noise(rng, len(labels), 40).clip(0, 1) * blur(labels == 0, 0.8)
-    blue = (haematoxylin * (1 - 0.8 * brown.clip(0, 1)) + rng.uniform(0, 0.3) * eosin) * rng.uniform(0.3, 0.9)
-    dab = brown * (haematoxylin + 0.3 * eosin + 0.2) + cytoplasm.clip(0) * eosin
-    counterstain = np.array([rng.uniform(0.6, 0.78), 0.65, rng.uniform(0.2, 0.4)], np.float32)
-    return np.asarray(blue[..., None] * counterstain + dab[..., None] * np.array(stain.DAB, np.float32), np.float32)
 
 
 def blue_stroma(rng: Generator, density: Image, foreground: Image) -> Image:

@@ -4,24 +4,29 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
-import xxhash
-from torch import nn
 
-from wsiseg import files
 from wsiseg.errors import UsageError
-from wsiseg.models.card import Card, DataCredit, Decoding, Model, find_model
+from wsiseg.evaluation.classes import type_of
+from wsiseg.models.architectures import FEATURES, STANDARD_TYPES, TYPED
+from wsiseg.models.card import Card, Decoding, Model, find_model
 from wsiseg.models.networks import NETWORKS
 from wsiseg.models.quantise import quantise
 from wsiseg.models.storage import load_network, save_model
-from wsiseg.training import datasets, loop
+from wsiseg.training import checkpoints, datasets, format_1, loop
+from wsiseg.training.batches import plain_batch
 from wsiseg.training.crops import Crops
-from wsiseg.training.datasets import Example
-from wsiseg.training.decoding import Trial, choose_decoding, scores_by_source
-from wsiseg.training.recipe import Recipe
+from wsiseg.training.decoding import tuned
+from wsiseg.training.example import Example
+from wsiseg.training.fine_tuning import drawn_back
+from wsiseg.training.loop import Learner
+from wsiseg.training.recipe import Recipe, data_credits
+from wsiseg.training.regression import as_rows
+from wsiseg.training.teacher import completed
+from wsiseg.training.trials import Trial, scores_by_source, scores_of
 
-CALIBRATION_BATCHES = 24
-STATE, IDENTITY, DRAFT = "state.safetensors", "identity.txt", "draft.safetensors"
+CALIBRATION_CROPS = 192
 
 
 @dataclass(frozen=True)
@@ -33,32 +38,55 @@ class Trainer:
     device: str
     overwrite: bool
     on_step: Callable[[int], None]
+    crop_workers: int = 0
 
     def train(self, examples: Sequence[Example], output: Path) -> Model:
         """Write the model to `output`, and its curves beside it. An interrupted run carries on from its checkpoint."""
+        checkpoints.refuse_to_replace(output, self.overwrite)
+        identity, stored = self._identity(examples), checkpoints.stored_identity(output)
+        if stored not in (None, identity):
+            earlier = format_1.recipe_of_checkpoint(stored or "", self.recipe, self.start, examples)
+            if earlier:
+                return replace(self, recipe=earlier)._train(examples, output, stored or "")
+        return self._train(examples, output, identity)
+
+    def _train(self, examples: Sequence[Example], output: Path, identity: str) -> Model:
         recipe = self.recipe
         training, validation = datasets.split(examples, recipe.seed)
-        identity = self._identity(examples)
-        folder = self._checkpoint_folder(identity, output)
-        torch.manual_seed(recipe.seed)
-        network = load_network(self.start) if self.start else NETWORKS[recipe.architecture]()
-        crops = Crops(training, recipe)
-        plain = Crops(validation, recipe.model_copy(update={"jitter": False, "brown_share": 0, "artefact_share": 0}))
-        curve = loop.fit(network, crops, plain, folder / STATE, torch.device(self.device), self.on_step)
+        card = self.card(training, identity)
+        crops = Crops(self._completed(training, card.types), recipe)
+        folder = checkpoints.open_folder(output, identity, self.overwrite)
+        unaugmented = dict.fromkeys(("jitter", "brown_share", "artefact_share", "frozen_share", "faded_share"), 0)
+        plain = Crops(self._completed(validation, card.types), recipe.model_copy(update=unaugmented))
+        learner, device = self._learner(card), torch.device(self.device)
+        curve = loop.fit(learner, crops, plain, folder / checkpoints.STATE, device, self.crop_workers, self.on_step)
         _plot(curve, output.with_suffix(".curves.png"))
+        model = self.finish(learner.cpu(), card, crops, validation, folder / checkpoints.DRAFT, output)
+        checkpoints.clear(folder)
+        return model
 
-        network.cpu()
-        card, int8 = self._card(training, identity), _int8(network, crops) if recipe.architecture == "compact" else None
-        save_model(folder / DRAFT, network, card, int8)
-        draft = find_model(str(folder / DRAFT))
-        trials = [Trial(example, draft, self.device) for example in validation]
-        decoding = choose_decoding(trials, {source.folder: source.share for source in recipe.sources}, card.decoding)
-        card = card.model_copy(update={"decoding": decoding, "validation": scores_by_source(trials, decoding)})
-        save_model(output, network, card, int8)
-        for name in (STATE, IDENTITY, DRAFT):
-            (folder / name).unlink()
-        if not any(folder.iterdir()):
-            folder.rmdir()
+    def finish(
+        self, learner: Learner, card: Card, crops: Crops, validation: Sequence[Example], draft: Path, output: Path
+    ) -> Model:
+        """Quantise a trained network, tune its decoding, and save it with its scores, and its parent's."""
+        network, parent = learner.network, self._parent()
+        shares = {source.folder: source.share * (not source.types_only) for source in self.recipe.sources}
+        if learner.classifier and not parent:
+            bias, kernel = (each.detach().numpy() for each in (learner.classifier.bias, learner.classifier.weight))  # type: ignore[union-attr]
+            unused = np.zeros((len(bias), len(card.decoding.calibration) - 1))
+            card = card.model_copy(update={"classifier": as_rows(np.c_[bias, unused, kernel[:, :, 0, 0]])})
+        if parent:
+            drawn_back(network, load_network(parent))
+        batches = range(-(-CALIBRATION_CROPS * crops.recipe.showings // crops.recipe.batch))
+        program = quantise(network, (plain_batch(crops, index, torch.device("cpu"))[0] for index in batches))
+        save_model(draft, network, card, program)
+        trials = [Trial(example, find_model(str(draft)), self.device) for example in validation]
+        card = tuned(card, trials, shares)
+        scores = {"validation": scores_by_source([trial.proposals(card) for trial in trials], card)}
+        if self.start:
+            before = [Trial(each, self.start, self.device).proposals(self.start.card) for each in validation]
+            scores["parent_validation"] = scores_by_source(before, self.start.card)
+        save_model(output, network, card.model_copy(update=scores), program)
         return find_model(str(output))
 
     def cross_validate(self, examples: Sequence[Example], folds: int, output: Path) -> Iterator[list[dict[str, float]]]:
@@ -70,59 +98,67 @@ class Trainer:
             held = set(groups[fold::folds])
             rest = [replace(example, split="") for example in examples if (example.source, example.group) not in held]
             path = output.with_stem(f"{output.stem}-fold{fold + 1}")
-            is_done = (
-                path.exists() and not self.overwrite and find_model(str(path)).card.identity == self._identity(rest)
-            )
+            is_done = path.exists() and not self.overwrite and self._made(find_model(str(path)), rest)
             model = find_model(str(path)) if is_done else self.train(rest, path)
-            trials = (
-                Trial(example, model, self.device) for example in examples if (example.source, example.group) in held
-            )
-            yield [trial.scores(model.card.decoding) for trial in trials]
+            trials = (Trial(each, model, self.device) for each in examples if (each.source, each.group) in held)
+            yield [scores_of([trial.proposals(model.card)], model.card) for trial in trials]
+
+    def _made(self, model: Model, examples: Sequence[Example]) -> bool:
+        identity = model.card.identity
+        is_current = identity == self._identity(examples)
+        return is_current or bool(format_1.recipe_of_checkpoint(identity, self.recipe, self.start, examples))
+
+    def _parent(self) -> Model | None:
+        """The model whose weights training starts from. A checkpoint of format 1 holds another network."""
+        return self.start if self.start and self.start.card.architecture == self.recipe.architecture else None
 
     def _identity(self, examples: Sequence[Example]) -> str:
-        digest = xxhash.xxh3_128(f"{self.recipe.model_dump_json()} {self.start and self.start.checksum}".encode())
-        for example in examples:
-            digest.update(f"{example.mpp} {example.split}".encode() + example.rgb.tobytes() + example.labels.tobytes())
-        return digest.hexdigest()
+        described = self.recipe.model_dump_json() + checkpoints.marks_identity(examples)
+        return checkpoints.identity_of(described, self.start.checksum if self.start else None, examples)
 
-    def _checkpoint_folder(self, identity: str, output: Path) -> Path:
-        if output.exists() and not self.overwrite:
-            raise UsageError(f"{output}: exists already. Use --overwrite, or -o for another file.")
-        folder = output.with_suffix(".checkpoint")
-        folder.mkdir(parents=True, exist_ok=True)
-        if (folder / IDENTITY).exists() and (folder / IDENTITY).read_text() != identity:
-            if not self.overwrite:
-                raise UsageError(f"{folder}: a checkpoint of other data or another recipe. Use --overwrite, or -o.")
-            (folder / STATE).unlink(missing_ok=True)
-        files.write(folder / IDENTITY, identity)
-        return folder
-
-    def _card(self, training: Sequence[Example], identity: str) -> Card:
-        recipe, parent = self.recipe, self.start.card if self.start else None
-        credits = [
-            DataCredit(
-                name="own data" if source.folder == "." else source.folder,
-                credit=source.credit,
-                licence=source.licence,
-                images=len({example.name for example in training if example.source == source.folder}),
+    def _completed(self, examples: Sequence[Example], types: Sequence[str]) -> list[Example]:
+        teacher = find_model(self.recipe.teacher) if self.recipe.teacher else self.start
+        if not teacher and (points := next((each for each in examples if each.is_points), None)):
+            raise UsageError(
+                f"{points.name}: its labels are points, which a model has to outline. "
+                'Give --from compact, or teacher = "compact" in the recipe.'
             )
-            for source in recipe.sources
-        ]
+        partial = {source.folder for source in self.recipe.sources if source.types_only}
+        return [completed(each, types, teacher, self.device, each.source not in partial) for each in examples]
+
+    def _learner(self, card: Card) -> Learner:
+        torch.manual_seed(self.recipe.seed)
+        parent = self._parent()
+        learner = Learner(load_network(parent) if parent else NETWORKS[card.architecture](), len(card.types))
+        if parent and learner.classifier:  # The parent's types stay as they are, and hold its features in place.
+            weights = torch.tensor(card.classifier)
+            learner.classifier.load_state_dict({"bias": weights[:, 0], "weight": weights[:, -FEATURES:, None, None]})
+            learner.classifier.requires_grad_(False)
+        return learner
+
+    def card(self, training: Sequence[Example], identity: str) -> Card:
+        recipe, parent = self.recipe, self._parent()
+        images = {s.folder: len({e.name for e in training if e.source == s.folder}) for s in recipe.sources}
         return Card(
             architecture=recipe.architecture,
             mpp=recipe.mpp,
             macenko=recipe.macenko,
             licence=recipe.licence,
-            data=(*(parent.data if parent else ()), *credits),
-            decoding=parent.decoding if parent else Decoding(),
+            data=(*(self.start.card.data if self.start else ()), *data_credits(recipe, images)),
+            types=parent.card.types if parent else _types_of(training) if recipe.architecture in TYPED else (),
+            classifier=parent.card.classifier if parent else (),
+            decoding=parent.card.decoding if parent else Decoding(),
             recipe=recipe.model_dump(mode="json"),
             identity=identity,
         )
 
 
-def _int8(network: nn.Module, crops: Crops) -> tuple[bytes, bytes]:
-    batches = (crops.batch(step)[0] for step in range(CALIBRATION_BATCHES))
-    return quantise(network, (torch.from_numpy(batch).permute(0, 3, 1, 2) for batch in batches))
+def _types_of(examples: Sequence[Example]) -> tuple[str, ...]:
+    """The standard types if every class means one of them, else the classes as they are named."""
+    names = sorted({name for example in examples for name in example.marks.classes} - {""})
+    if len(names) < 2:
+        return ()
+    return STANDARD_TYPES if all(type_of(name, STANDARD_TYPES) for name in names) else tuple(names)
 
 
 def _plot(curve: loop.Curve, path: Path) -> None:
