@@ -6,20 +6,12 @@ import pytest
 import wsiseg
 from tests.support import assert_same_nuclei, field, rows_of, spoil_tile, write_svs
 from wsiseg import UsageError
-from wsiseg.batch import steps
 from wsiseg.models.card import find_model
 
 
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and path.name.startswith(("nuclei", "summary", "0")))
     return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
-
-
-@pytest.fixture
-def tiles_segmented(monkeypatch):
-    tiles, segment_tile = [], steps.segment_tile
-    monkeypatch.setattr(steps, "segment_tile", lambda *given: tiles.append(given[2]) or segment_tile(*given))
-    return tiles
 
 
 def test_the_same_command_again_does_nothing(run, slide, tiles_segmented):
