@@ -9,9 +9,14 @@ RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} --requ
     && pip install --no-cache-dir --constraint /src/constraints.txt /src \
     && useradd --uid 1000 --create-home wsiseg
 
+# A first run compiles the per-pixel loops, so that containers need not. numba reads them only from a folder that it
+# may also write to, and a container may run as any user.
+ENV NUMBA_CACHE_DIR=/var/cache/wsiseg
+RUN wsiseg run /src/synthetic-he.svs --output /tmp/first-run --workers 1 \
+    && rm -r /tmp/first-run \
+    && chmod -R a+rwX "$NUMBA_CACHE_DIR"
+
 USER 1000
-# A first run compiles the per-pixel loops, so that containers need not.
-RUN wsiseg run /src/synthetic-he.svs --output /tmp/first-run --workers 1 && rm -r /tmp/first-run
 WORKDIR /data
 ENTRYPOINT ["wsiseg"]
 CMD ["--help"]

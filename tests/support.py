@@ -130,7 +130,11 @@ def wait_for(condition, seconds=180):
 
 
 def parts(results):
-    return {path: path.stat().st_mtime_ns for path in results.glob("*/.work/*/parts/[0-9]*")}
+    """The checkpoints that there are. A run that ends removes them, maybe while they are being listed."""
+    try:
+        return {path: path.stat().st_mtime_ns for path in results.glob("*/.work/*/parts/[0-9]*")}
+    except FileNotFoundError:
+        return {}
 
 
 def rows_of(results):

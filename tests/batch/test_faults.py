@@ -4,7 +4,6 @@ import os
 import random
 import resource
 import signal
-import socket
 import time
 from contextlib import ExitStack
 from urllib.request import HTTPError, ProxyHandler, build_opener
@@ -13,7 +12,18 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from tests.support import assert_same_nuclei, cli, field, parts, results_in, rows_of, start_cli, wait_for, write_svs
+from tests.support import (
+    ROOT,
+    assert_same_nuclei,
+    cli,
+    field,
+    parts,
+    results_in,
+    rows_of,
+    start_cli,
+    wait_for,
+    write_svs,
+)
 from wsiseg.cluster.local import start_local
 
 
@@ -84,10 +94,11 @@ def test_the_local_cluster_takes_no_client_without_its_certificate(tmp_path):
         for where, security in ((address.replace("tls", "tcp"), None), (address, Security.temporary())):
             with pytest.raises(OSError):
                 Client(where, security=security, timeout=0.5, set_as_default=False)
-        with pytest.raises((HTTPError, socket.error)):
-            build_opener(ProxyHandler({})).open(
-                f"http://127.0.0.1:{own.cluster.scheduler.http_server.port}/api/v1/get_workers"
-            )
+        # Dask serves both by default, without asking for a certificate.
+        for route in ("health", "json/counts.json"):
+            with pytest.raises(HTTPError, match="404"):
+                port = own.cluster.scheduler.http_server.port
+                build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{route}")
 
 
 def test_a_full_disk_fails_cleanly_and_the_rerun_is_right(command, large, tmp_path):
@@ -107,28 +118,37 @@ def test_two_runs_into_one_folder(command, large, tmp_path):
     assert_same_nuclei(results_in(tmp_path)[0], large[1])
 
 
-FAULTY_READER = """
+FAULTY_WORKER = """
 import os, sys, time
 if "wsiseg.cluster.worker" in sys.orig_argv:
     import ctypes
+    from wsiseg import watchdog
+    from wsiseg.batch import steps
     from wsiseg.slides import jpeg_tiles
-    read = jpeg_tiles._read
-    def faulty(page, *rest):
+    read, settle = jpeg_tiles._read, steps.settle
+    def faulty_read(page, *rest):
         if "crash" in page.parent.filename:
             ctypes.string_at(0)
         if "hang" in page.parent.filename:
             time.sleep(1000)
         return read(page, *rest)
-    jpeg_tiles._read = faulty
+    def faulty_settle(attempt, *rest):
+        return ctypes.string_at(0) if "innocent" in attempt.entry.name else settle(attempt, *rest)
+    # Only the slide that hangs has a short time limit, so that a busy machine fails no other.
+    guarding = watchdog.guarding
+    watchdog.guarding = lambda file, limit: guarding(file, 2 if "hang_svs" in file.name else limit)
+    jpeg_tiles._read, steps.settle = faulty_read, faulty_settle
 """
 
 
-def test_a_reader_that_crashes_or_hangs_costs_one_slide(tmp_path):
-    for name in ("a", "crash", "hang", "z"):
+def test_a_crash_or_a_hang_costs_one_slide_and_only_reading_blames_it(tmp_path):
+    for name in ("a", "crash", "hang", "innocent", "z"):
         write_svs(tmp_path / f"slides/{name}.svs", field(256)[0], note=f"|{name}")
-    (tmp_path / "sitecustomize.py").write_text(FAULTY_READER)
-    (tmp_path / "c.toml").write_text("read_timeout_s = 4")
-    cli("run", "slides", "--config", "c.toml", status=1, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    (tmp_path / "sitecustomize.py").write_text(FAULTY_WORKER)
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    cli("run", "slides", "--model", "kfcm", status=1, cwd=tmp_path, env=environment)
     rows = rows_of(tmp_path / "results")
-    assert [row["status"] for row in rows] == ["done", "failed", "failed", "done"]
-    assert "crashed" in rows[1]["message"] and "hung" in rows[2]["message"]
+    assert [row["status"] for row in rows] == ["done", "failed", "failed", "failed", "done"]
+    assert "reading it crashed" in rows[1]["message"] and "hung" in rows[2]["message"]
+    assert "not while reading" in rows[3]["message"]
+    assert "Segmentation fault" in (tmp_path / "results/wsiseg.log").read_text()

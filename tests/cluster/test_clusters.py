@@ -8,12 +8,27 @@ from contextlib import ExitStack
 import pytest
 from distributed import Security
 
-from tests.support import assert_same_nuclei, cli, parts, results_in, start_cli, wait_for
+from tests.support import ROOT, assert_same_nuclei, cli, parts, results_in, start_cli, wait_for
 from wsiseg.batch import runner
-from wsiseg.cluster import queues, resources
+from wsiseg.cluster import job_scripts, resources
 from wsiseg.cluster.checks import check_worker
+from wsiseg.cluster.processes import tls
+from wsiseg.cluster.slots import claim_slot
 from wsiseg.errors import WorkerError
 from wsiseg.settings import Jobs
+
+# Segments so many tiles, and then waits to be killed.
+STALLING_WORKER = """
+import itertools, os, time
+from wsiseg.batch import steps
+def dask_setup(worker):
+    segment_tile, count = steps.segment_tile, itertools.count()
+    def stalling(*given):
+        if next(count) >= int(os.environ["TILES"]):
+            time.sleep(1000)
+        return segment_tile(*given)
+    steps.segment_tile = stalling
+"""
 
 
 def test_a_tls_scheduler_finishes_while_workers_come_and_go(large, tmp_path):
@@ -22,24 +37,28 @@ def test_a_tls_scheduler_finishes_while_workers_come_and_go(large, tmp_path):
     (tmp_path / "c.toml").write_text(f"tile_size = 256\n[tls]\nca_file = '{pem}'\ncert = '{pem}'\n")
     options = ["--scheduler-file", file, "--tls-ca-file", pem, "--tls-cert", pem, "--protocol", "tls"]
     options += ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    results = tmp_path / "results"
+    results, stall = tmp_path / "results", tmp_path / "stall.py"
+    stall.write_text(STALLING_WORKER)
 
     with ExitStack() as stack:
 
-        def start(*arguments):
-            process = stack.enter_context(subprocess.Popen([sys.executable, "-m", "dask", *arguments, *options]))
+        def start(*arguments, tiles=64):
+            command = [sys.executable, "-m", "dask", *arguments, *options]
+            process = stack.enter_context(subprocess.Popen(command, env=os.environ | {"TILES": str(tiles)}))
             stack.callback(process.kill)
             return process
 
         start("scheduler", "--port", "0")
-        worker = start("worker", "--no-nanny", "--nthreads", "1")
+        worker = start("worker", "--no-nanny", "--nthreads", "1", "--preload", stall, tiles=5)
         wait_for(file.exists)
         command = start_cli("run", large[0], "-o", results, "--scheduler", file, "--config", tmp_path / "c.toml")
         stack.callback(stack.enter_context(command).kill)
-        for tiles in (5, 25):
-            wait_for(lambda: len(parts(results)) >= tiles or command.poll() is not None)  # noqa: B023
+        for tiles, then in ((5, 25), (30, 64)):
+            wait_for(lambda: len(parts(results)) >= tiles)  # noqa: B023
             worker.kill()
-            worker = start("worker", "--no-nanny", "--nthreads", "2")
+            worker.wait()
+            assert command.poll() is None and tiles <= len(parts(results)) < 64
+            worker = start("worker", "--no-nanny", "--nthreads", "2", "--preload", stall, tiles=then)
         assert command.wait(300) == 0
     assert_same_nuclei(results_in(results)[0], large[1])
 
@@ -58,15 +77,43 @@ def test_an_unfit_worker_stops_the_run(run, slide, tmp_path, monkeypatch):
         check_worker(runner.wsiseg.__version__, [tmp_path / "unmounted"])
 
 
-@pytest.mark.parametrize("system", queues.SYSTEMS)
-def test_job_scripts_carry_the_settings(system, tmp_path):
+ASKED_FOR = {
+    "slurm": ["--gres=gpu:2", "--cpus-per-task=4", "--mem=8G"],
+    "pbs": ["-l select=1:ncpus=4:mem=8GB:ngpus=2"],
+    "sge": ["-l gpu=2", "-pe smp 4", "-l mem_free=2048M"],
+    "lsf": ['-gpu "num=2"', "-n 4"],
+}
+
+
+@pytest.mark.parametrize("system", job_scripts.SYSTEMS)
+def test_job_scripts_carry_the_settings_and_keep_paths_whole(system, tmp_path):
     jobs = Jobs(queue="night", account="core7", walltime="02:30:00", gpus=2, prologue=("module load cuda",))
-    cluster, _, gpus, _ = queues.SYSTEMS[system]
-    script = cluster.job_cls(
-        scheduler="tls://127.0.0.1:1", name="w", **queues.job_options(system, jobs, tmp_path)
-    ).job_script()
-    assert all(words in script for words in ("night", "core7", "02:30", gpus.format(2), "module load cuda"))
-    assert "--nworkers 4" in " ".join(shlex.split(script.splitlines()[-1]))
+    folder = tmp_path / "Tom's $results"
+    pem, options = str(folder / "c.pem"), job_scripts.job_options(system, jobs, folder, folder / "logs")
+    job = job_scripts.job_class(system)("tls://127.0.0.1:1", name="w", security=Security(**tls(pem, pem)), **options)
+    script = job.job_script()
+    assert all(words in script for words in ("night", "core7", "02:30", "module load cuda", *ASKED_FOR[system]))
+    command = shlex.split(script.splitlines()[-1])
+    assert "--nworkers 4" in " ".join(command) and command[command.index("--tls-cert") + 1] == pem
+    logs = [shlex.split(line)[-1] for line in script.splitlines() if line.startswith("#") and " -o " in line]
+    assert len(logs) == 1 and logs[0].startswith(f"{folder}/logs/")
+
+
+def test_workers_take_the_free_places_whatever_their_names(tmp_path, monkeypatch):
+    held = [claim_slot(tmp_path) for _ in range(4)]
+    assert [slot for slot, _ in held] == [0, 1, 2, 3]
+    held[1][1].release()
+    assert claim_slot(tmp_path)[0] == 1
+    monkeypatch.setenv("SLURM_JOB_ID", "another")
+    assert claim_slot(tmp_path)[0] == 0
+
+
+def test_a_worker_that_is_killed_whenever_it_starts_stops_the_run(slide, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\nif 'wsiseg.cluster.worker' in sys.orig_argv:\n    os.kill(os.getpid(), 9)"
+    )
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+    assert "signal 9" in cli("run", slide, "--workers", 1, status=1, cwd=tmp_path, env=environment)
 
 
 def test_workers_follow_the_allocation(monkeypatch):

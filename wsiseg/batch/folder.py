@@ -6,6 +6,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from wsiseg import files
 from wsiseg.errors import SlideError, UsageError
 from wsiseg.inputs.entries import Entry
 from wsiseg.report import overview
@@ -16,7 +17,7 @@ from wsiseg.results.ledger import MARKER, Row, require_results
 from wsiseg.results.locks import LOCK, locked
 from wsiseg.results.summary import SUMMARY, read_summary
 
-require = require_results
+ZARR_GROUP = ".zgroup"
 
 
 def check_place(results: Path, entries: Sequence[Entry]) -> None:
@@ -35,6 +36,9 @@ def claim(results: Path) -> None:
     try:
         results.mkdir(parents=True, exist_ok=True)
         (results / MARKER).touch()
+        # napari opens the folder two above a mask as a Zarr group, and would write there if it found none.
+        if not (results / ZARR_GROUP).exists():
+            files.write(results / ZARR_GROUP, '{"zarr_format": 2}')
     except OSError as error:
         raise UsageError(f"{results}: cannot be written ({error.strerror}). Choose another folder with -o.") from error
 

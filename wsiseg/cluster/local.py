@@ -43,20 +43,24 @@ class Supervisor:
             threading.Thread(target=self._keep_alive, args=(slot, orders), daemon=True).start()
 
     def _keep_alive(self, slot: int, orders: dict[str, str]) -> None:
-        false_starts = life = 0
+        false_starts = life = status = 0
         while false_starts < MAX_FALSE_STARTS:
             with suppress(OSError), self._processes[slot] as process:
                 assert process.stdin and process.stdout
                 process.stdin.write(json.dumps(orders | {"name": f"local-{life}-{slot}"}).encode() + b"\n")
                 started = b"ready" in process.stdout.read()
-                false_starts = 0 if started else false_starts + (process.wait() > 0)
-                process.wait()
+                false_starts = 0 if started else false_starts + 1
+                status = process.wait()
             life += 1
             with self._lock:
                 if self._closed:
                     return
                 self._processes[slot] = self._spawn()
-        self.problem = f"A worker cannot start. The cause is at the end of {self._log}."
+        if status < 0:
+            cause = f"signal {-status} ends it. Signal 9 usually means too little memory: give fewer --workers"
+        else:
+            cause = f"the cause is at the end of {self._log}"
+        self.problem = f"A worker cannot start: {cause}."
 
     def close(self) -> None:
         with self._lock:

@@ -2,29 +2,19 @@
 
 import logging
 import os
-import shlex
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import dask_jobqueue
-from distributed import Client, Security, Status
+from distributed import Client, Security
 
+from wsiseg.cluster.job_scripts import SYSTEMS, job_class, job_options
 from wsiseg.cluster.processes import MAX_FALSE_STARTS, quiet_scheduler, tls
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.settings import Jobs
-from wsiseg.tuning import WORKER_ENVIRONMENT
 
-# (cluster class, its name for an account, its directive for GPUs, its variable for a job's id)
-SYSTEMS = {
-    "slurm": (dask_jobqueue.SLURMCluster, "account", "--gres=gpu:{}", "SLURM_JOB_ID"),
-    "pbs": (dask_jobqueue.PBSCluster, "account", "-l ngpus={}", "PBS_JOBID"),
-    "sge": (dask_jobqueue.SGECluster, "project", "-l gpu={}", "JOB_ID"),
-    "lsf": (dask_jobqueue.LSFCluster, "project", '-gpu "num={}"', "LSB_JOBID"),
-}
 LOGS = "job-logs"
 LOOK_EVERY_S = 1
 # A job whose workers have been gone this long has died without notice, as with its node.
@@ -33,32 +23,7 @@ SILENCE_S = 60
 log = logging.getLogger("wsiseg")
 
 
-def job_options(system: str, jobs: Jobs, notices: Path) -> dict[str, Any]:
-    """What dask-jobqueue needs to write a job's script. A job that ends leaves its id in the folder `notices`."""
-    _, account, gpus, job_id = SYSTEMS[system]
-    notice = shlex.quote(f'touch {shlex.quote(str(notices))}/"${job_id}"')
-    environment = WORKER_ENVIRONMENT | {"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES": "'[]'"}
-    return {
-        "queue": jobs.queue,
-        account: jobs.account,
-        "walltime": ":".join(jobs.walltime.split(":")[:2]) if system == "lsf" else jobs.walltime,
-        "cores": jobs.cores,
-        "processes": jobs.cores,
-        "memory": f"{jobs.memory_gb}GiB",
-        "job_name": "wsiseg",
-        "python": sys.executable,
-        "job_extra_directives": [gpus.format(jobs.gpus)] * bool(jobs.gpus) + list(jobs.directives),
-        "job_script_prologue": [
-            f"trap {notice} EXIT",
-            *(f"export {k}={v}" for k, v in environment.items()),
-            *jobs.prologue,
-        ],
-        # The batch system enforces memory; Dask would pause a worker that holds no data of Dask's.
-        "worker_extra_args": ["--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--memory-limit", "0"],
-    }
-
-
-class Undertaker:
+class JobMonitor:
     """Clears away jobs that have ended, so that the cluster replaces them. Dask would wait for them for ever."""
 
     def __init__(self, cluster: Any, notices: Path, logs: Path) -> None:
@@ -82,7 +47,7 @@ class Undertaker:
         return bool(self._last_seen)
 
 
-def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tuple[Client, Undertaker]:
+def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tuple[Client, JobMonitor]:
     """A client whose cluster grows and shrinks with its work, once a first worker has started."""
     # Workers read their certificate from here, so it has to be shared. Only this user may open it.
     private = stack.enter_context(tempfile.TemporaryDirectory(prefix=".jobs-", dir=results, ignore_cleanup_errors=True))
@@ -91,18 +56,12 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tupl
     stack.enter_context(quiet_scheduler({"distributed.scheduler.worker-ttl": "5 minutes"}))
     scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"} | ({"host": jobs.host} if jobs.host else {})
 
-    class Job(SYSTEMS[system][0].job_cls):  # type: ignore[misc]
-        async def close(self) -> None:
-            """dask-jobqueue leaves the status as it was, and the cluster then fails as it closes."""
-            await super().close()
-            self.status = Status.closed
-
     try:
         cluster = stack.enter_context(
-            SYSTEMS[system][0](
-                security=Security(**tls(pem, pem)), protocol="tls://", log_directory=str(results / LOGS),
-                interface=jobs.interface, scheduler_options=scheduler, silence_logs=logging.CRITICAL,
-                job_cls=Job, **job_options(system, jobs, Path(private)),
+            SYSTEMS[system].cluster(
+                security=Security(**tls(pem, pem)), protocol="tls://", interface=jobs.interface,
+                scheduler_options=scheduler, silence_logs=logging.CRITICAL, job_cls=job_class(system),
+                **job_options(system, jobs, Path(private), results / LOGS),
             )
         )  # fmt: skip
         cluster.sync(_submit_first, cluster)
@@ -113,11 +72,11 @@ def start_jobs(stack: ExitStack, system: str, jobs: Jobs, results: Path) -> tupl
         ) from error
     client: Client = stack.enter_context(Client(cluster, set_as_default=False))
     log.warning("Waiting for the first %s job to start. Its log will be in %s.", system, results / LOGS)
-    undertaker = Undertaker(cluster, Path(private), results / LOGS)
-    while not undertaker.look():
+    monitor = JobMonitor(cluster, Path(private), results / LOGS)
+    while not monitor.look():
         time.sleep(0.2)
     cluster.adapt(minimum_jobs=1, maximum_jobs=jobs.max_jobs, target_duration="1s", interval="2s", wait_count=15)
-    return client, undertaker
+    return client, monitor
 
 
 async def _submit_first(cluster: Any) -> None:

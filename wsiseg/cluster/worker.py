@@ -10,8 +10,8 @@ import importlib
 import json
 import logging
 import os
-import sys
 import threading
+from typing import BinaryIO
 
 from wsiseg.tuning import tune_process
 
@@ -19,8 +19,16 @@ from wsiseg.tuning import tune_process
 PRELOADED = "wsiseg.batch.steps"
 
 
-def _exit_with_parent() -> None:
-    sys.stdin.buffer.raw.read()  # type: ignore[union-attr]
+def _take_standard_input() -> BinaryIO:
+    """On Windows, loading a DLL waits for any thread that is reading standard input, so the pipe is moved off it."""
+    pipe = os.fdopen(os.dup(0), "rb", buffering=0)
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return pipe
+
+
+def _exit_with_parent(pipe: BinaryIO) -> None:
+    pipe.read()
     os._exit(0)
 
 
@@ -51,8 +59,9 @@ def main() -> None:
 
     gc.freeze()
     gc.enable()
-    if line := sys.stdin.readline():
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
+    pipe = _take_standard_input()
+    if line := pipe.readline():
+        threading.Thread(target=_exit_with_parent, args=(pipe,), daemon=True).start()
         asyncio.run(_serve(json.loads(line)))
 
 

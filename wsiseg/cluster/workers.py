@@ -82,8 +82,8 @@ class Cluster:
         if settings.cluster:
             from wsiseg.cluster.queues import start_jobs
 
-            client, undertaker = start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
-            self._look_after_jobs = undertaker.look
+            client, monitor = start_jobs(self._stack, settings.cluster, settings.jobs, self._log_file.parent)
+            self._look_after_jobs = monitor.look
             return client
         assert settings.scheduler
         try:
