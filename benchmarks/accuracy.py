@@ -14,7 +14,7 @@ from benchmarks.measure import WSISEG, fresh, measure
 from benchmarks.slides import SHARED
 from wsiseg.evaluation.scores import Overlaps, mean_scores
 from wsiseg.models.card import BUNDLED, TEST_SCORES, find_model
-from wsiseg.results.ledger import read_batch
+from wsiseg.results.ledger import read_ledger
 
 
 def main(models: list[str], test: bool = False, refine: bool = False) -> None:
@@ -34,7 +34,7 @@ def main(models: list[str], test: bool = False, refine: bool = False) -> None:
 def score_on_test(model: str, refine: bool) -> None:
     folder, results = SHARED / "nuclei/monuseg-test", fresh("accuracy")
     measure(*WSISEG, "run", folder / "index.csv", "-o", results, "--model", model, *["--refine"] * refine)
-    scores = mean_scores(summary.scores for summary in read_batch(results).values())
+    scores = mean_scores(row.summary.scores for row in read_ledger(results))
     print(row(model + " --refine" * refine, scores))
     if model in BUNDLED and not refine:
         recorded = json.loads(TEST_SCORES.read_bytes())

@@ -4,7 +4,7 @@ import tifffile
 
 from benchmarks.measure import WSISEG, fresh, measure
 from benchmarks.slides import fields
-from wsiseg.results.ledger import read_batch
+from wsiseg.results.ledger import read_ledger
 
 COUNT = 1000
 
@@ -24,7 +24,7 @@ def main() -> None:
         print(f"{title}: {measure(*command, *more, succeeds=False).seconds:.1f} s", flush=True)
     for name in ("status", "report"):
         print(f"{name}: {measure(*WSISEG, name, results).seconds:.1f} s")
-    found = [summary.status for summary in read_batch(results).values()]
+    found = [row.status for row in read_ledger(results)]
     print(f"{sum(a == b for a, b in zip(found, expected, strict=True))} of {COUNT} rows are as expected.")
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks.slides import WORK
-from wsiseg.results.ledger import read_batch
+from wsiseg.results.ledger import read_ledger
 from wsiseg.results.summary import Summary
 
 WSISEG = (sys.executable, "-m", "wsiseg")
@@ -47,5 +47,5 @@ def run(slide: Path, *options: object, output: str = "results") -> tuple[Cost, S
     """(cost, summary, folder) of `wsiseg run` on one slide, into an empty results folder."""
     results = fresh(output)
     cost = measure(*WSISEG, "run", slide, "-o", results, *options)
-    [(name, summary)] = read_batch(results).items()
+    [(name, summary)] = [(row.folder.name, row.summary) for row in read_ledger(results)]
     return cost, summary, results / name

@@ -25,6 +25,7 @@ from tests.support import (
     write_svs,
 )
 from wsiseg.cluster.local import start_local
+from wsiseg.cluster.supervisor import Supervisor
 
 
 @pytest.fixture
@@ -89,7 +90,7 @@ def test_a_killed_worker_costs_nothing_and_only_loopback_is_open(command, large,
 
 def test_the_local_cluster_takes_no_client_without_its_certificate(tmp_path):
     with ExitStack() as stack:
-        own, _ = start_local(stack, 0, tmp_path / "log")
+        own, _ = start_local(stack, Supervisor(tmp_path / "log"), 0)
         address = own.scheduler.address
         for where, security in ((address.replace("tls", "tcp"), None), (address, Security.temporary())):
             with pytest.raises(OSError):
@@ -121,23 +122,25 @@ def test_two_runs_into_one_folder(command, large, tmp_path):
 FAULTY_WORKER = """
 import os, sys, time
 if "wsiseg.cluster.worker" in sys.orig_argv:
-    import ctypes
+    import contextlib, ctypes
     from wsiseg import watchdog
     from wsiseg.batch import steps
-    from wsiseg.slides import jpeg_tiles
-    read, settle = jpeg_tiles._read, steps.settle
-    def faulty_read(page, *rest):
-        if "crash" in page.parent.filename:
-            ctypes.string_at(0)
-        if "hang" in page.parent.filename:
-            time.sleep(1000)
-        return read(page, *rest)
+    reading, settle = watchdog.reading, steps.settle
+    @contextlib.contextmanager
+    def faulty_reading():
+        with reading():
+            name = getattr(sys._getframe(2).f_locals.get("self"), "_name", "")
+            if "crash" in name:
+                ctypes.string_at(0)
+            if "hang" in name:
+                time.sleep(1000)
+            yield
     def faulty_settle(attempt, *rest):
         return ctypes.string_at(0) if "innocent" in attempt.entry.name else settle(attempt, *rest)
     # Only the slide that hangs has a short time limit, so that a busy machine fails no other.
     guarding = watchdog.guarding
     watchdog.guarding = lambda file, limit: guarding(file, 2 if "hang_svs" in file.name else limit)
-    jpeg_tiles._read, steps.settle = faulty_read, faulty_settle
+    watchdog.reading, steps.settle = faulty_reading, faulty_settle
 """
 
 

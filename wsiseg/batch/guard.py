@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import distributed
-
 from wsiseg import files, watchdog
 from wsiseg.batch.attempt import Attempt, process_name
 from wsiseg.batch.stage import Outcome, Task
@@ -37,6 +35,8 @@ def clear_evidence(attempt: Attempt) -> None:
 
 
 def run_task(attempt: Attempt, task: Task[object]) -> Outcome:
+    import distributed
+
     watch = Stopwatch()
     try:
         check_worker(attempt.version, [])

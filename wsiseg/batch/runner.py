@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from distributed import Client
 from filelock import BaseFileLock, FileLock, Timeout
 
 import wsiseg
@@ -34,6 +34,9 @@ from wsiseg.settings import Settings
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 OVERVIEW_EVERY_S = 60
 SHOW_EVERY_S = 0.2
 # On a large cluster a task takes one more tile for every so many workers, which spares the scheduler.
@@ -51,7 +54,7 @@ def shard_of(settings: Settings) -> slice:
 
 
 def run_batch(
-    inputs: Sequence[Path], output: Path, settings: Settings, observer: Observer, client: Client | None = None
+    inputs: Sequence[Path], output: Path, settings: Settings, observer: Observer, client: "Client | None" = None
 ) -> list[Ending]:
     """How each of this command's slides ended, in the order of their names."""
     model, entries = find_model(settings.model), find_slides(inputs, settings)

@@ -1,5 +1,7 @@
 """Feeding the cluster: a bounded window of tasks, from as many slides as it takes to fill it, earlier slides first."""
 
+from __future__ import annotations
+
 import os
 import pickle
 import queue
@@ -7,15 +9,16 @@ import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Protocol
-
-from distributed import Client, Future, get_worker
+from typing import TYPE_CHECKING, Any, Protocol
 
 from wsiseg.batch.attempt import Attempt
 from wsiseg.batch.guard import clear_evidence, failure, run_task
 from wsiseg.batch.stage import Outcome, Stage, Stages, Task
 from wsiseg.errors import WorkerError
 from wsiseg.timing import Stopwatch
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 TICK_S = 0.5
 # How often a task is sent again after Dask has lost it. Workers themselves notice a task that kills them.
@@ -185,4 +188,6 @@ class _Call:
         )
 
     def run(self) -> None:
+        from distributed import get_worker
+
         get_worker().log_event(self.topic, pickle.dumps((self.key, run_task(self.attempt, self.task))))

@@ -11,6 +11,7 @@ from wsiseg.cli.console import Remarks, duration, nuclei_in, plain, slide_line, 
 
 if TYPE_CHECKING:
     from wsiseg.batch.dry_run import Checked
+    from wsiseg.results.summary import Summary
     from wsiseg.settings import Settings
 
 
@@ -67,9 +68,23 @@ def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
             f"Kept the results of {outdated:,} slide{'s' * (outdated > 1)} that have the weights or defaults of an "
             "earlier release. They are not pooled with newer ones. To redo them, add --overwrite."
         )
+    _print_pooled_scores(counted)
     statuses, spent = tally(summary.status for summary in summaries), duration(time.monotonic() - start)
     print(plain(f"{statuses}; {nuclei_in(counted)} in {spent}. Open {output / 'index.html'}"))
     return all(summary.succeeded for summary in summaries)
+
+
+def _print_pooled_scores(summaries: list["Summary"]) -> None:
+    """The score of a type is defined over a whole set, so no slide's line can give it."""
+    scored = [summary for summary in summaries if summary.confusion]
+    if len({(summary.model_version, tuple(summary.types)) for summary in scored}) != 1:
+        return
+    from wsiseg.cli.scores import print_by_centres
+    from wsiseg.evaluation.confusion import Confusion
+
+    confusions = [Confusion.of_matrix(summary.confusion, summary.types) for summary in scored]
+    if any(each.labelled_types for each in confusions) or any("aji" not in summary.scores for summary in scored):
+        print_by_centres({}, confusions)
 
 
 def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:

@@ -19,7 +19,6 @@ QUIET = {
     "distributed.scheduler.active-memory-manager.start": False,
     "distributed.scheduler.worker-ttl": None,
 }
-MAX_FALSE_STARTS = 3
 
 
 @contextmanager

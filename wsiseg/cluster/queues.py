@@ -11,7 +11,8 @@ from typing import Any
 from distributed import Client, Security
 
 from wsiseg.cluster.job_scripts import SYSTEMS, job_class, job_options
-from wsiseg.cluster.processes import MAX_FALSE_STARTS, quiet_scheduler, tls
+from wsiseg.cluster.processes import quiet_scheduler, tls
+from wsiseg.cluster.supervisor import MAX_FALSE_STARTS
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.settings import Jobs
 

@@ -10,13 +10,15 @@ import importlib
 import json
 import logging
 import os
+import sys
 import threading
 from typing import BinaryIO
 
 from wsiseg.tuning import tune_process
 
 # Imported while the scheduler starts, so that the first task does not wait for it.
-PRELOADED = "wsiseg.batch.steps"
+PRELOADED = ("distributed", "wsiseg.batch.steps")
+UNUSED = ("pandas", "scipy.linalg", "cffi")
 
 
 def _take_standard_input() -> BinaryIO:
@@ -50,13 +52,27 @@ async def _serve(orders: dict[str, str]) -> None:
         await worker.finished()
 
 
+def _preload() -> None:
+    """On first use, pyarrow and numba import whichever of `UNUSED` are installed. Here they find none."""
+    for module in PRELOADED:
+        importlib.import_module(module)
+    hidden = [name for name in UNUSED if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import pyarrow
+        from numba.core.registry import cpu_target
+
+        pyarrow.array([0])
+        cpu_target.target_context.refresh()
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def main() -> None:
     tune_process()
     gc.disable()
-    import distributed  # noqa: F401
-
-    importlib.import_module(PRELOADED)
-
+    _preload()
     gc.freeze()
     gc.enable()
     pipe = _take_standard_input()

@@ -1,4 +1,6 @@
-"""The workers of a run, wherever they are. They are started when the first task needs them."""
+"""The workers of a run, wherever they are. They are started, and Dask imported, when the first task needs them."""
+
+from __future__ import annotations
 
 import json
 import logging
@@ -6,18 +8,20 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-
-from distributed import Client, Security
+from typing import TYPE_CHECKING
 
 import wsiseg
 from wsiseg.cluster.checks import check_worker
-from wsiseg.cluster.local import start_local
-from wsiseg.cluster.resources import worker_count
+from wsiseg.cluster.supervisor import Supervisor
 from wsiseg.errors import UsageError, WorkerError
 from wsiseg.models.card import Model
 from wsiseg.models.devices import choose_device
 from wsiseg.settings import Settings
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 __all__ = ["Client", "Cluster"]
 
@@ -40,7 +44,7 @@ class Cluster:
         client: Client | None,
     ) -> None:
         self._stack, self._settings, self._shared, self._log_file = stack, settings, shared, log_file
-        self._given = client
+        self._given, self._architecture = client, model.card.architecture
         self._client: Client | None = None
         self._count: Callable[[], int] = self._count_remote
         self._counted = (0.0, 0)
@@ -48,12 +52,25 @@ class Cluster:
         self.is_local = not (client or settings.scheduler or settings.cluster)
         if self.is_local:
             choose_device(settings.device)
-            self.local_workers = settings.workers or worker_count(model.card.architecture, settings.device)
+
+    @cached_property
+    def local_workers(self) -> int:
+        from wsiseg.cluster.resources import worker_count
+
+        return self._settings.workers or worker_count(self._architecture, self._settings.device)
+
+    def _start_local(self) -> tuple[Client, Callable[[], int]]:
+        supervisor = Supervisor(self._log_file)
+        self._stack.callback(supervisor.close)
+        supervisor.grow_to(1)  # It gets ready while this process imports Dask.
+        from wsiseg.cluster.local import start_local
+
+        return start_local(self._stack, supervisor, self.local_workers)
 
     def client(self) -> Client:
         if self._client is None:
             if self.is_local:
-                self._client, self._count = start_local(self._stack, self.local_workers, self._log_file)
+                self._client, self._count = self._start_local()
             else:
                 self._client = self._given or self._connect()
                 self._check_workers(self._client)
@@ -77,6 +94,8 @@ class Cluster:
         return self._counted[1]
 
     def _connect(self) -> Client:
+        from distributed import Client, Security
+
         settings = self._settings
         client: Client
         if settings.cluster:

@@ -165,8 +165,3 @@ def _precedence(row: Row) -> tuple[bool, ...]:
     """Of duplicates, count one that people have said something about, and that is there as it was."""
     listing = row.listing
     return row.review is None, bool(listing.earlier), not any(row.columns.values()), not row.seen, listing.is_copy
-
-
-def read_batch(results: Path) -> dict[str, Summary]:
-    """Each folder's summary, by the folder's name."""
-    return {row.folder.name: row.summary for row in read_ledger(results)}
