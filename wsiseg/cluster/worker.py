@@ -12,6 +12,7 @@ import logging
 import os
 import sys
 import threading
+from importlib.abc import MetaPathFinder
 from typing import BinaryIO
 
 from wsiseg.tuning import tune_process
@@ -52,21 +53,27 @@ async def _serve(orders: dict[str, str]) -> None:
         await worker.finished()
 
 
+class _Absent(MetaPathFinder):
+    """Makes the modules of `UNUSED` look as if they were not installed."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name in UNUSED:
+            raise ModuleNotFoundError(name, name=name)
+
+
 def _preload() -> None:
-    """On first use, pyarrow and numba import whichever of `UNUSED` are installed. Here they find none."""
+    """On first use, pyarrow and numba import whichever of `UNUSED` they find, and that is slow."""
     for module in PRELOADED:
         importlib.import_module(module)
-    hidden = [name for name in UNUSED if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        import pyarrow
-        from numba.core.registry import cpu_target
+    import pyarrow
+    from numba.core.registry import cpu_target
 
+    sys.meta_path.insert(0, absent := _Absent())
+    try:
         pyarrow.array([0])
         cpu_target.target_context.refresh()
     finally:
-        for name in hidden:
-            del sys.modules[name]
+        sys.meta_path.remove(absent)
 
 
 def main() -> None:
