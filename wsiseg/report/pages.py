@@ -17,10 +17,12 @@ from wsiseg.results import colours
 from wsiseg.results.summary import DAB_OUTSIDE, PICTURES, REPORT, Summary
 from wsiseg.results.sums import type_figure
 
+TYPED = re.compile(r"(?<!\S)(--dab-in ring|--[a-z-]+|wsiseg (view|forget))\b")
+
 
 def _with_code(text: str) -> Markup:
     """Text with its options and commands set as code."""
-    return Markup(re.sub(r"(?<!\S)(--dab-in ring|--[a-z-]+|wsiseg (view|forget))\b", r"<code>\1</code>", str(escape(text))))
+    return Markup(TYPED.sub(r"<code>\1</code>", str(escape(text))))
 
 
 def _breakable(name: str) -> Markup:
