@@ -19,6 +19,7 @@ from wsiseg.slides.annotations import inside
 from wsiseg.slides.arrays import array_slide
 from wsiseg.slides.opening import open_slide
 from wsiseg.slides.regions import read_regions
+from wsiseg.slides.sidecars import TRUTH_SUFFIXES, Sidecars
 
 SLIDE = array_slide("a.svs", "numpy", [np.zeros((400, 500, 3), np.uint8)], "YXC")
 MPP = (0.5, 0.5)
@@ -110,3 +111,56 @@ def test_a_pixel_is_inside_if_its_centre_is(centre, radius, scale):
     ring = shapely.Point(centre, 90).buffer(radius) - shapely.Point(centre, 70).buffer(radius / 3)
     y, x = (np.mgrid[5:140, -9:300] + 0.5) * scale
     assert np.array_equal(inside(ring, Box(-9, 5, 300, 140), (scale, scale)), shapely.intersects_xy(ring, x, y))
+
+
+def test_a_numbered_name_is_never_given_twice(tmp_path):
+    path = write_annotations(
+        tmp_path / "a.json", *((shapely.box(0, 0, 9, 9), {"name": n}) for n in ("A", "A", "A (2)"))
+    )
+    assert [region.name for region in read_regions(path, SLIDE)] == ["A", "A (3)", "A (2)"]
+
+
+ASAP = """<ASAP_Annotations><Annotations>
+<Annotation Name="a" Type="Polygon" PartOfGroup="Tumor"><Coordinates>
+ <Coordinate Order="0" X="0" Y="0"/><Coordinate Order="2" X="10,5" Y="10"/>
+ <Coordinate Order="1" X="10,5" Y="0"/><Coordinate Order="3" X="0" Y="10"/></Coordinates></Annotation>
+<Annotation Name="b" Type="PointSet" PartOfGroup="None"><Coordinates>
+ <Coordinate Order="0" X="1" Y="1"/><Coordinate Order="1" X="9" Y="1"/><Coordinate Order="2" X="5" Y="7"/>
+</Coordinates></Annotation>
+</Annotations><AnnotationGroups><Group Name="Tumor" PartOfGroup="None"/></AnnotationGroups></ASAP_Annotations>"""
+HALO = """<Annotations><Annotation Name="Tumor" Visible="True"><Regions>
+<Region Type="Rectangle" NegativeROA="0"><Vertices><V X="0" Y="0"/><V X="100" Y="100"/></Vertices></Region>
+<Region Type="Polygon" NegativeROA="1"><Vertices>
+ <V X="10" Y="10"/><V X="60" Y="10"/><V X="60" Y="60"/><V X="10" Y="60"/></Vertices></Region>
+<Region Type="Ellipse" NegativeROA="0"><Vertices><V X="20" Y="20"/><V X="40" Y="30"/></Vertices></Region>
+<Region Type="Ruler" NegativeROA="0"><Vertices><V X="0" Y="0"/><V X="9" Y="9"/></Vertices></Region>
+<Region Type="Pin" NegativeROA="0"><Vertices><V X="5" Y="5"/></Vertices></Region>
+</Regions></Annotation></Annotations>"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("a.xml", ASAP, [("annotation", "Tumor", 105), ("points", "", 0)]),
+        ("a.annotations", HALO, [("annotation", "Tumor", 7500), ("annotation", "Tumor", 157), ("points", "Tumor", 0)]),
+    ],
+)
+def test_other_viewers_xml(tmp_path, name, text, expected):
+    (tmp_path / name).write_text(text)
+    found = read_annotations(tmp_path / name, SLIDE)
+    assert [(each.role, each.kind, round(each.polygon.area)) for each in found] == expected
+
+
+@pytest.mark.parametrize("spoil", [lambda data: data[:-20], lambda data: data[:12] + b"\xff" * 20 + data[32:]])
+def test_a_damaged_archive_is_called_damaged(tmp_path, spoil):
+    whole = write_annotations(tmp_path / "a.json", (shapely.Point(50, 50).buffer(20), {})).read_bytes()
+    (tmp_path / "a.geojson.gz").write_bytes(spoil(gzip.compress(whole)))
+    with pytest.raises(SlideError, match=r"a\.geojson\.gz: damaged"):
+        read_regions(tmp_path / "a.geojson.gz", SLIDE)
+
+
+def test_a_zip_or_table_counts_only_where_a_slide_has_nothing_else(tmp_path):
+    for name in ("a.png", "a.csv", "b.zip", "c.geojson.zip"):
+        (tmp_path / name).touch()
+    sidecars = Sidecars(tmp_path, TRUTH_SUFFIXES)
+    assert [sidecars.find(f"{name}.svs").name for name in "abc"] == ["a.png", "b.zip", "c.geojson.zip"]
