@@ -70,7 +70,7 @@ class Outlines:
         order, tops, tallest = self._by_top
         band = np.sort(order[slice(*np.searchsorted(tops, (box.top - tallest, box.bottom)))])
         left, _, right, bottom = np.frombuffer(self._bounds).reshape(-1, 4)[band].T
-        near = band[(left < box.right) & (right > box.left) & (bottom > box.top)]
+        near: NDArray[np.intp] = band[(left < box.right) & (right > box.left) & (bottom > box.top)]
         return near[np.argsort(-np.frombuffer(self._areas)[near], kind="stable")]
 
     def _polygon(self, index: int) -> shapely.Geometry:

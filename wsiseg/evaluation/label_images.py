@@ -55,7 +55,7 @@ class LabelImage:
                 near = Box(x, y, x, y).grow(REACH_PX) & box
                 is_own = (labels[near.within(box)] == nuclei.ids[member]).view(np.uint8)
                 rings = cv2.findContours(is_own, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=near[:2])[0]
-                if len(ring := max(rings, key=len, default=())) > 2:
+                if len(ring := np.asarray(max(rings, key=len, default=()))) > 2:
                     polygons[member] = shapely.polygons(ring[:, 0] + 0.5)
         return polygons
 

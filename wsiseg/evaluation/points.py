@@ -55,7 +55,7 @@ class Points:
         return self[order[np.isin(self.ids[order], ids)]]
 
     def within(self, box: Box) -> "Points":
-        return self[((self.xy >= box[:2]) & (self.xy < box[2:])).all(1)]
+        return self[np.all((self.xy >= box[:2]) & (self.xy < box[2:]), axis=1)]
 
 
 class Centres:

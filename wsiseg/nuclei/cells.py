@@ -41,7 +41,7 @@ def grow(
     is_other = wanted[cell] != neighbour
     cell, neighbour = cell[is_other], neighbour[is_other]
 
-    reach, tips = _extremes(starts, vertices * mpp, DIRECTIONS)
+    reach, tips = _extremes(starts, np.multiply(vertices, mpp, dtype=np.float64), DIRECTIONS)
     gaps, limits = _walls(reach, wanted, cell, neighbour, GRID_PX * max(mpp))
     right_down_left_up = limits[:, :: len(DIRECTIONS) // 4]
     edges = np.array([canvas.right, canvas.bottom, -canvas.left, -canvas.top]) * np.tile(mpp, 2)
