@@ -10,6 +10,7 @@ import numpy as np
 from wsiseg.evaluation.classes import type_of
 from wsiseg.evaluation.pairing import Indices, pair
 from wsiseg.evaluation.points import Points
+from wsiseg.evaluation.scores import ratio
 from wsiseg.geometry import Pair
 
 # The row of found nuclei with no true one, the column of true nuclei that were not found, and both with no class.
@@ -68,14 +69,14 @@ class Confusion:
         missed, false = self._total(columns=[MISSED]), self._total(rows=[FALSE])
         paired = self._total() - missed - false
         scores = {
-            "detection_f1": _ratio(2 * paired, 2 * paired + missed + false, 0),
-            "detection_precision": _ratio(paired, paired + false, missed),
-            "detection_recall": _ratio(paired, paired + missed, false),
+            "detection_f1": ratio(2 * paired, 2 * paired + missed + false, 0),
+            "detection_precision": ratio(paired, paired + false, missed),
+            "detection_recall": ratio(paired, paired + missed, false),
         }
         per_type = {f"f_{name}": self._f(name) for name in self.labelled_types}
         if per_type:
             right = sum(self.counts[name, name] for name in self.types)
-            accuracy = _ratio(right, self._total(self.types, self.types), 1)
+            accuracy = ratio(right, self._total(self.types, self.types), 1)
             scores |= per_type | {"mean_f": fmean(per_type.values()), "type_accuracy": accuracy}
         return scores
 
@@ -83,7 +84,7 @@ class Confusion:
         both = self.counts[name, name]
         just_one = self._total([name], self.types) + self._total(self.types, [name]) - 2 * both
         unpaired = self.counts[name, MISSED] + self.counts[FALSE, name]
-        return _ratio(2 * both, 2 * both + 2 * just_one + unpaired, 0)
+        return ratio(2 * both, 2 * both + 2 * just_one + unpaired, 0)
 
     def notes(self) -> list[str]:
         """Which true classes could not be scored."""
@@ -102,11 +103,6 @@ class Confusion:
             f"{name}_share_error": 100 * abs(self._total(columns=[name]) / found - self._total(rows=[name]) / true)
             for name in self.types
         }
-
-
-def _ratio(part: int, whole: int, errors: int) -> float:
-    """A score with nothing to get wrong is 1."""
-    return part / whole if whole else float(not errors)
 
 
 def compare_points(true: Points, found: Points, mpp: Pair, types: Sequence[str]) -> Confusion:

@@ -51,7 +51,7 @@ class Found:
     @classmethod
     def of_saved(cls, saved: Truth) -> "Found":
         """From any file that could be true nuclei. Classes are taken as the usual types where they mean one."""
-        points = saved.points
+        points = saved.all_points()
         meant = {name: type_of(name, tuple(SYNONYMS)) or name for name in sorted(set(points.classes))}
         classes = [meant[name] for name in points.classes]
         types = tuple(dict.fromkeys(filter(None, meant.values())))

@@ -9,40 +9,48 @@ SCORES = (
     "aji", "pq", "f1", "object_precision", "object_recall",
     "dice", "jaccard", "precision", "recall", "specificity", "accuracy",
 )  # fmt: skip
+Ids = NDArray[np.int64]
 
 
 class Overlaps:
-    """How many pixels each true nucleus shares with each found one. Id 0 is the background."""
+    """The area of each true and each found nucleus, and how many pixels each pair shares. Id 0 is the background."""
 
     def __init__(self, pieces: Iterable[tuple[NDArray[np.integer], NDArray[np.integer]]]) -> None:
         """Count (truth, found) pairs of label images. Pixels whose truth is negative are left out."""
-        counted = [_count_pairs(truth.ravel(), found.ravel()) for truth, found in pieces] or [np.zeros((2, 0), int)]
-        keys, index = np.unique(np.concatenate([keys for keys, _ in counted]), return_inverse=True)
-        self._pixels = np.bincount(index, np.concatenate([pixels for _, pixels in counted]))
-        self._truth, self._found = keys >> 32, keys & 0xFFFFFFFF
-        true_index, found_index = (np.unique(ids, return_inverse=True)[1] for ids in (self._truth, self._found))
-        self._true_area = np.bincount(true_index, self._pixels)[true_index]
-        self._found_area = np.bincount(found_index, self._pixels)[found_index]
-        self._union = self._true_area + self._found_area - self._pixels
-        self._iou = np.where((self._truth > 0) & (self._found > 0), self._pixels / self._union, 0)
+        true_areas, found_areas, shared = _Sums(), _Sums(), _Sums()
+        self._scored = 0
+        for truth, found in pieces:
+            true_ids, found_ids, pixels = _runs(truth.ravel(), found.ravel())
+            is_true, is_found = true_ids > 0, found_ids > 0
+            true_areas.add(true_ids[is_true], pixels[is_true])
+            found_areas.add(found_ids[is_found], pixels[is_found])
+            shared.add((true_ids << 32 | found_ids)[is_true & is_found], pixels[is_true & is_found])
+            self._scored += int(pixels.sum())
+        self._true_ids, self._true_area = true_areas.totals()
+        self._found_ids, self._found_area = found_areas.totals()
+        keys, self._shared = shared.totals()
+        # Each pair's places among the true and the found ids.
+        self._true = np.searchsorted(self._true_ids, keys >> 32)
+        self._found = np.searchsorted(self._found_ids, keys & 0xFFFFFFFF)
+        self._union = self._true_area[self._true] + self._found_area[self._found] - self._shared
+        self._iou = self._shared / self._union
 
-    def ids(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def ids(self) -> tuple[Ids, Ids]:
         """(true ids, found ids) of the nuclei that have a pixel among those counted."""
-        return np.unique(self._truth[self._truth > 0]), np.unique(self._found[self._found > 0])
+        return self._true_ids, self._found_ids
 
-    def matches(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def matches(self) -> tuple[Ids, Ids]:
         """(true ids, found ids) of the pairs with IoU above 0.5."""
-        return self._truth[self._iou > 0.5], self._found[self._iou > 0.5]
+        is_hit = self._iou > 0.5
+        return self._true_ids[self._true[is_hit]], self._found_ids[self._found[is_hit]]
 
     def scores(self) -> dict[str, float]:
         """Every score of `SCORES`, and both counts. A score with nothing to get wrong is 1."""
-        true, found = self._truth > 0, self._found > 0
-        true_count, found_count = map(len, self.ids())
+        true_count, found_count = len(self._true_ids), len(self._found_ids)
         hits = self._iou[self._iou > 0.5]
-        tp, fp, fn, tn = (self._pixels[m].sum() for m in (true & found, ~true & found, true & ~found, ~true & ~found))
-
-        def ratio(part: float, whole: float, errors: float) -> float:
-            return float(part / whole if whole else not errors)
+        tp = self._shared.sum()
+        fp, fn = self._found_area.sum() - tp, self._true_area.sum() - tp
+        tn = self._scored - tp - fp - fn
 
         mean_count = (true_count + found_count) / 2
         values = (
@@ -62,21 +70,40 @@ class Overlaps:
 
     def _aggregated(self) -> tuple[float, float]:
         """Kumar's (intersection, union): each true nucleus takes the found one of highest IoU."""
-        order = np.lexsort((-self._iou, self._truth))
-        best = order[np.unique(self._truth[order], return_index=True)[1]]
-        best = best[self._truth[best] > 0]
-        paired, missed = best[self._iou[best] > 0], best[self._iou[best] == 0]
-        unused = (self._found > 0) & ~np.isin(self._found, self._found[paired])
-        union = self._union[paired].sum() + self._true_area[missed].sum() + self._pixels[unused].sum()
-        return self._pixels[paired].sum(), union
+        order = np.lexsort((-self._iou, self._true))
+        best = order[np.diff(self._true[order], prepend=-1) > 0]
+        missed, unused = np.delete(self._true_area, self._true[best]), np.delete(self._found_area, self._found[best])
+        return self._shared[best].sum(), self._union[best].sum() + missed.sum() + unused.sum()
 
 
-def _count_pairs(truth: NDArray[np.integer], found: NDArray[np.integer]) -> NDArray[np.int64]:
-    """(2, n) pair keys and their pixels. Runs of one pair are counted together, which spares most of the sorting."""
+def ratio(part: float, whole: float, errors: float) -> float:
+    """With no `whole`, it is 1 if there are no `errors` either."""
+    return float(part / whole if whole else not errors)
+
+
+def _runs(truth: NDArray[np.integer], found: NDArray[np.integer]) -> tuple[Ids, Ids, Ids]:
+    """(true id, found id, length) of each scored run of one pair. Counting runs spares most of the sorting."""
     starts = np.flatnonzero(np.r_[True, (truth[1:] != truth[:-1]) | (found[1:] != found[:-1])])
     lengths, scored = np.diff(starts, append=len(truth)), truth[starts] >= 0
-    keys, index = np.unique((truth[starts].astype(np.int64) << 32 | found[starts])[scored], return_inverse=True)
-    return np.stack([keys, np.bincount(index, lengths[scored]).astype(np.int64)])
+    return truth[starts[scored]].astype(np.int64), found[starts[scored]].astype(np.int64), lengths[scored]
+
+
+class _Sums:
+    """Pixels by key."""
+
+    def __init__(self) -> None:
+        self._parts = [np.zeros((2, 0), np.int64)]
+
+    def add(self, keys: Ids, pixels: Ids) -> None:
+        distinct, index = np.unique(keys, return_inverse=True)
+        self._parts.append(np.stack([distinct, np.bincount(index, pixels).astype(np.int64)]))
+
+    def totals(self) -> tuple[Ids, Ids]:
+        """(the sorted keys, their pixels)"""
+        joined, self._parts = np.concatenate(self._parts, axis=1), []
+        self.add(*joined)
+        keys, pixels = self._parts[0]
+        return keys, pixels
 
 
 def mean_scores(images: Iterable[Mapping[str, float]]) -> dict[str, float]:
