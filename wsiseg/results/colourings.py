@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from wsiseg.errors import UsageError
 from wsiseg.measurements import registry
 from wsiseg.results import colours, verdicts
 from wsiseg.results.colours import Colour
+from wsiseg.results.summary import COMPARISON
 
 if TYPE_CHECKING:
     from wsiseg.results.result import Result
@@ -24,7 +25,7 @@ RANGE_PERCENTILES = (2, 98)
 MAX_SAMPLE = 100_000
 PROBABILITIES = ("confidence", "cell_type_probability")
 
-Rows = pa.Table | pa.RecordBatch
+Rows: TypeAlias = pa.Table | pa.RecordBatch
 Kinds = NDArray[np.integer]
 
 
@@ -91,8 +92,8 @@ def _by_measurement(result: "Result", measured: registry.Column) -> Colouring:
     low, high = (0.0, 1.0) if name in PROBABILITIES else _usual_span(result, name)
 
     def kinds(rows: Rows) -> Kinds:
-        steps = (np.asarray(rows[name], float) - low) / ((high - low) or 1) * RAMP_STEPS
-        return np.nan_to_num(steps.clip(0, RAMP_STEPS - 1), nan=RAMP_STEPS).astype(int)
+        steps = (np.asarray(rows[name], np.float64) - low) / ((high - low) or 1) * RAMP_STEPS
+        return np.asarray(np.nan_to_num(steps.clip(0, RAMP_STEPS - 1), nan=RAMP_STEPS), np.int32)
 
     own = [*colours.bright_ramp(RAMP_STEPS), colours.UNKNOWN]
     return Colouring(name, measured.heading, name, own, kinds, span=(low, high))
@@ -101,13 +102,13 @@ def _by_measurement(result: "Result", measured: registry.Column) -> Colouring:
 def _usual_span(result: "Result", name: str) -> tuple[float, float]:
     """Over the whole slide, so that a colour means the same wherever one looks."""
     step = (result.summary.nuclei or 0) // MAX_SAMPLE + 1
-    sample = np.concatenate([np.array(np.asarray(rows[name], float)[::step]) for rows in result.batches([name])])
+    sample = np.concatenate([np.array(np.asarray(rows[name], np.float64)[::step]) for rows in result.batches([name])])
     low, high = (float(f"{value:.2g}") for value in np.nanpercentile(sample, RANGE_PERCENTILES))
     return low, high
 
 
 def _has_verdicts(result: "Result") -> bool:
-    return bool(result.summary.scores) and (result.folder / verdicts.COMPARISON).exists()
+    return bool(result.summary.scores) and (result.folder / COMPARISON).exists()
 
 
 def _against_truth(result: "Result", title: str) -> Colouring:

@@ -51,7 +51,7 @@ class Place(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """`rgba` has `scale` level-0 pixels to its own. `legend` has those of its colours that occur."""
+    """`rgba` has `scale` level-0 pixels to its own. `legend` has the tints that occur, as they look on white."""
 
     rgba: NDArray[np.uint8]
     scale: Pair
@@ -114,7 +114,8 @@ def left_out(ground: Ground) -> LeftOut:
         if where.any():
             # Filled as one word a pixel, which is several times quicker than by channel.
             rgba.view(np.uint32)[..., 0][where] = np.array([*colour, round(255 * opacity)], np.uint8).view(np.uint32)
-            legend[label] = colour
+            red, green, blue = (round(255 + (channel - 255) * opacity) for channel in colour)
+            legend[label] = red, green, blue
     return LeftOut(rgba, scale, legend)
 
 

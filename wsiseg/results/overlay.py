@@ -83,7 +83,7 @@ class _Picture:
     def __init__(self, rgb: Rgb, window: Box, scale: Pair) -> None:
         self.rgb, self._corner, self._scale = rgb, np.array(window[:2]), np.array(scale)
 
-    def stroke(self, rings: list[NDArray[np.number]], colour: Colour, width: int) -> None:
+    def stroke(self, rings: Sequence[NDArray[np.number]], colour: Colour, width: int) -> None:
         # Outlines count from a pixel's corner, and OpenCV from its centre.
         points = [np.rint((ring / self._scale - self._corner - 0.5) * 2**SHIFT).astype(np.int32) for ring in rings]
         cv2.polylines(self.rgb, points, True, colour, width, cv2.LINE_AA, SHIFT)

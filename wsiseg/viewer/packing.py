@@ -12,4 +12,4 @@ def pack(outlines: Outlines) -> bytes:
     centres = np.floor(outlines.centres)
     steps = (outlines.vertices - np.repeat(centres, np.diff(outlines.starts), axis=0)) * STEPS_PER_PX
     whole = np.r_[len(centres), outlines.ids, outlines.kinds, centres.ravel(), outlines.starts]
-    return whole.astype("<i4").tobytes() + np.rint(steps).astype("<i2").tobytes()
+    return b"".join([whole.astype("<i4").tobytes(), np.rint(steps).astype("<i2").tobytes()])

@@ -32,8 +32,16 @@ byId("next").onclick = () => viewer.step(1);
 byId("save").onclick = () => saveSnapshot(stage, viewer.slide.name);
 byId("drop-nucleus").onclick = () => viewer.choose();
 byId("show-keys").onclick = () => byId("keys").showModal();
-for (const drawer of ["batch", "panel"]) byId(`show-${drawer}`).onclick = () => byId(drawer).classList.toggle("open");
-byId("view").addEventListener("pointerdown", () => byId("batch").classList.remove("open"));
+
+const DRAWERS = ["batch", "panel"];
+
+/** Open or close one drawer of a narrow screen, and close the other. */
+function toggleDrawer(chosen) {
+  for (const id of DRAWERS) byId(id).classList.toggle("open", id === chosen && !byId(id).classList.contains("open"));
+}
+
+for (const id of DRAWERS) byId(`show-${id}`).onclick = () => toggleDrawer(id);
+byId("view").addEventListener("pointerdown", () => toggleDrawer(null));
 
 function nextColouring() {
   const { options, selectedIndex } = byId("colouring");

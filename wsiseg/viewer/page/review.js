@@ -17,7 +17,7 @@ function stateOf({ review, earlierReview, noReviewBecause }) {
   }
   if (noReviewBecause) return noReviewBecause;
   if (earlierReview) return `Not reviewed since its nuclei changed. Before: ${signed(earlierReview)} ${earlierReview.note}`;
-  return "Not reviewed. Enter in the note saves it and opens the next slide.";
+  return "Not reviewed.";
 }
 
 export class ReviewForm {
@@ -29,6 +29,8 @@ export class ReviewForm {
   #unsaved = 0;
   /** Notes that have no verdict yet, by slide. */
   #drafts = new Map();
+  /** Why a review was not saved, by slide. It stays on show, whichever slide is open, until that review is saved. */
+  #failures = new Map();
 
   constructor({ onSaved, onFinished }) {
     const note = byId("note");
@@ -66,11 +68,12 @@ export class ReviewForm {
     if (verdict === "rejected") byId("note").focus();
   }
 
-  #showState(text, isUnsaved = false) {
+  #showState(text) {
     const state = byId("review-state");
     byId("accept").ariaPressed = this.#verdict === "accepted";
     byId("reject").ariaPressed = this.#verdict === "rejected";
-    Object.assign(state, { textContent: text ?? "" }).classList.toggle("unsaved", isUnsaved);
+    state.textContent = [text, ...this.#failures.values()].filter(Boolean).join(" ");
+    state.classList.toggle("unsaved", this.#failures.size > 0);
     if (this.#slide?.review?.note) state.dataset.note = this.#slide.review.note;
     else delete state.dataset.note;
   }
@@ -84,16 +87,18 @@ export class ReviewForm {
     this.#saved = this.#saved.then(async () => {
       try {
         Object.assign(slide, await askJson(address, { method: "PUT", body }));
+        this.#failures.delete(slide.id);
         this.onSaved(slide);
-        if (slide === this.#slide) this.#showState(stateOf(slide));
-        return true;
       } catch (error) {
-        if (slide === this.#slide) this.#verdict = slide.review?.verdict ?? null;
-        this.#showState(`The review of ${slide.name} was not saved. ${error.message}`, true);
-        return false;
-      } finally {
-        this.#unsaved--;
+        this.#failures.set(slide.id, `The review of ${slide.name} was not saved. ${error.message}`);
       }
+      if (--this.#unsaved === 0) {
+        // The slide may have been left and opened again meanwhile.
+        if (slide.version === this.#slide?.version && slide.id === this.#slide.id) this.#slide.review = slide.review;
+        this.#verdict = this.#slide?.review?.verdict ?? null;
+        this.#showState(this.#slide && stateOf(this.#slide));
+      }
+      return !this.#failures.has(slide.id);
     });
   }
 }
