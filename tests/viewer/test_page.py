@@ -344,8 +344,9 @@ def test_finding_slides(batch, visit):
     listed = page.locator("#slides li:visible .name")
     assert listed.count() == 7 and page.inner_text("#batch-progress") == "0 of 6 reviewed"
     page.click("#filters >> text=Flagged")
-    assert {"inked.svs", "void.svs"} <= set(listed.all_inner_texts()) and "scored.svs" not in listed.all_inner_texts()
-    page.fill("#search", "PEN inked")
+    assert listed.first.inner_text() == "void.svs" and "scored.svs" not in listed.all_inner_texts()
+    page.click("#filters >> text=To review")
+    page.fill("#search", "SVS ink")
     assert listed.all_inner_texts() == ["inked.svs"]
 
 
@@ -412,7 +413,7 @@ def test_slides_appear_during_a_run_and_a_changed_one_is_taken_away(run, slide, 
         page = visitor.go(served)
         assert "waiting" in page.inner_text("#notice") and page.is_disabled("#accept")
         run(slide)
-        expect(page.locator("#figures")).to_contain_text("Density")
+        expect(page.locator("#figures")).to_contain_text("Nuclei per mm²")
         assert visitor.pixels().std() > 10 and page.is_enabled("#accept")
 
         write_svs(slide, field()[0][::-1])

@@ -15,6 +15,7 @@ from wsiseg.results.summary import SUMMARY
 from wsiseg.viewer.shown import ShownSlide
 
 KEPT_OPEN = 3
+NO_SUCH_SLIDE = "This batch has no such slide. Choose one from the list."
 
 Stamp = tuple[int, int, int] | None
 
@@ -67,7 +68,7 @@ class Catalogue:
         if row is None or stamps is None or stamps[0] != _stamp(self.results, slide, SUMMARY):
             row = self.rows().get(slide)
         if row is None:
-            raise UsageError("This batch has no such slide. Choose one from the list.")
+            raise UsageError(NO_SUCH_SLIDE)
         return row
 
     def shown(self, slide: str, version: str) -> ShownSlide:

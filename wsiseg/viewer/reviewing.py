@@ -4,7 +4,6 @@ import getpass
 import logging
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +35,16 @@ def obstacle(row: Row) -> str | None:
 
 
 def review_state(row: Row) -> dict[str, Any]:
-    """A damaged review counts as none. The row's message names it."""
-    review = earlier = None
-    with suppress(SlideError):
+    review = earlier = damage = None
+    try:
         review = reviews.read_review(row.folder, row.summary)
         earlier = None if review else reviews.earlier_review(row.folder, row.summary)
+    except SlideError as error:
+        damage = printable(error)
     return {
         "review": review and review.model_dump(mode="json"),
         "earlierReview": earlier and earlier.model_dump(mode="json"),
+        "damage": damage,
         "noReviewBecause": obstacle(row),
     }
 

@@ -12,13 +12,12 @@ import orjson
 from pydantic import ValidationError
 from tornado.web import Application, HTTPError
 
-from wsiseg.errors import without_name
+from wsiseg.errors import UsageError
 from wsiseg.files import printable
 from wsiseg.geometry import Box
-from wsiseg.results.ledger import Row
 from wsiseg.results.summary import THUMBNAIL
-from wsiseg.viewer import reviewing, words
-from wsiseg.viewer.catalogue import Catalogue, version_of
+from wsiseg.viewer import listing, reviewing
+from wsiseg.viewer.catalogue import NO_SUCH_SLIDE, Catalogue
 from wsiseg.viewer.guard import Guarded, Nothing
 from wsiseg.viewer.shown import Json, Map, ShownSlide
 
@@ -67,41 +66,19 @@ class WithoutSlash(Route):
         self.redirect(f"{self.request.path}/")
 
 
-def _listed(row: Row) -> Json:
-    return {
-        "id": row.folder.name,
-        "name": row.name,
-        "case": row.columns.get("case"),
-        "status": row.status,
-        "nuclei": row.summary.nuclei,
-        "flags": list(row.summary.flags),
-        "verdict": row.review and row.review.verdict,
-        "version": version_of(row),
-    }
-
-
 class Batch(Route):
     async def get(self) -> None:
-        slides = await asyncio.to_thread(lambda: [_listed(row) for row in self.catalogue.rows().values()])
+        slides = await asyncio.to_thread(lambda: listing.batch_list(list(self.catalogue.rows().values())))
         name = printable(self.catalogue.results.name)
         self.send_json({"name": name, "slides": slides, "problem": self.settings["tables"].problem})
 
 
 class Details(Route):
     async def get(self, slide: str) -> None:
-        row = await asyncio.to_thread(self.catalogue.row, slide)
-        state = await asyncio.to_thread(reviewing.review_state, row)
-        message = without_name(row.message, row.name)
-        if row.summary.has_results:
-            flags = list(row.summary.flags.values())
-            for sentence in flags:
-                message = message.replace(sentence, "")
-            said = {"warnings": [text for text in (message.strip(), *flags) if text]}
-        else:
-            waiting = "This slide is waiting for its turn. It will appear here when a run has finished it."
-            said = {"message": waiting if row.status == "pending" else f"This slide failed: {message}"}
-        verdict = {"verdict": state["review"] and state["review"]["verdict"]}
-        self.send_json(_listed(row) | said | state | verdict | {"figures": words.slide_figures(row.summary)})
+        rows = await asyncio.to_thread(self.catalogue.rows)
+        if slide not in rows:
+            raise UsageError(NO_SUCH_SLIDE)
+        self.send_json(await asyncio.to_thread(listing.details, list(rows.values()), list(rows).index(slide)))
 
 
 class Thumbnail(Route):

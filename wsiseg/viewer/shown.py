@@ -18,7 +18,7 @@ from wsiseg.results.key import span_ends
 from wsiseg.results.ledger import Row
 from wsiseg.results.result import Result
 from wsiseg.results.source import Source
-from wsiseg.viewer import words
+from wsiseg.viewer import lines
 from wsiseg.viewer.packing import pack
 from wsiseg.viewer.pixels import TILE_PX, Pixels
 
@@ -71,9 +71,15 @@ class ShownSlide:
 
     def colouring(self, name: str) -> Json:
         chosen = self._colouring(name)
-        ramp = chosen.span and _ramp(chosen.colours[:-1], chosen.span)
-        colours = [css(colour) for colour in chosen.colours]
-        return {"name": name, "title": chosen.title, "labels": chosen.labels, "colours": colours, "ramp": ramp}
+        return {
+            "name": name,
+            "title": chosen.title,
+            "labels": chosen.labels,
+            "colours": [css(colour) for colour in chosen.colours],
+            "ramp": chosen.span and _ramp(chosen.colours[:-1], chosen.span),
+            # Misses, the last kind, are no rows of the table, so the density map never counts them.
+            "tableKinds": colourings.MISS if name == colourings.TRUTH else len(chosen.labels),
+        }
 
     def outlines(self, box: Box, colouring: str) -> bytes:
         self._require_small(box)
@@ -86,7 +92,7 @@ class ShownSlide:
         found = rows.filter(np.asarray(rows["id"]) == number).to_pylist()
         if not found:
             raise UsageError(f"Nucleus {number} does not lie there.")
-        return {"row": words.nucleus_row(found[0])}
+        return {"row": lines.nucleus_row(found[0])}
 
     def _require_small(self, box: Box) -> None:
         if box.shape[1] * self._mpp[0] * box.shape[0] * self._mpp[1] > LARGEST_BOX_MM2 * 1e6:

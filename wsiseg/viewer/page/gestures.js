@@ -31,7 +31,8 @@ export function listenForGestures(stage, onClick) {
     const after = grip(pointers);
     travelled += Math.hypot(after.left - before.left, after.top - before.top);
     stage.jump((camera) => camera.panned(before.left - after.left, before.top - after.top));
-    if (before.span && after.span) stage.jump((camera) => camera.zoomed(after.span / before.span, after.left, after.top));
+    if (before.span && after.span)
+      stage.jump((camera) => camera.zoomed(after.span / before.span, after.left, after.top));
   });
 
   canvas.addEventListener("pointerup", (event) => {

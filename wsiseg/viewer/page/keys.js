@@ -6,7 +6,10 @@ const SHOWN_AS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDow
 
 export function bindKeys(bindings) {
   const caps = (keys) => element("span", {}, ...keys.map((key) => element("kbd", {}, SHOWN_AS[key] ?? key)));
-  fillList(byId("key-list"), bindings.map(([keys, words]) => [words, caps(keys)]));
+  fillList(
+    byId("key-list"),
+    bindings.map(([keys, words]) => [words, caps(keys)]),
+  );
 
   addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || byId("keys").open) return;

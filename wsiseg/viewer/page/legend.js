@@ -6,12 +6,21 @@ import { showsOutlines } from "./nuclei.js";
 export function legendOf(stage) {
   const legend = { title: null, ramp: null, kinds: [], areas: [] };
   if (stage.shown.nuclei && stage.nuclei) {
-    const { title, labels, colours, ramp } = stage.nuclei.colouring;
-    const kinds = labels.map((label, kind) => ({ label, kind, colour: colours[kind], isShown: !stage.hidden.has(kind) }));
+    const { title, labels, colours, ramp, tableKinds } = stage.nuclei.colouring;
+    const kinds = labels.map((label, kind) => ({
+      label,
+      kind,
+      colour: colours[kind],
+      isShown: !stage.hidden.has(kind),
+    }));
     if (showsOutlines(stage)) Object.assign(legend, { title, ramp, kinds });
     else {
-      const counted = kinds.length > 1 && !ramp ? kinds.map((kind) => ({ ...kind, colour: null })) : [];
-      Object.assign(legend, { title: stage.density.facts?.title, ramp: stage.density.facts?.ramp, kinds: counted });
+      const counted = kinds.slice(0, tableKinds).map((kind) => ({ ...kind, colour: null }));
+      Object.assign(legend, {
+        title: stage.density.facts?.title,
+        ramp: stage.density.facts?.ramp,
+        kinds: counted.length > 1 ? counted : [],
+      });
     }
   }
   const places = new Map(stage.places.map(({ kind, colour }) => [kind, { label: kind, colour }]));

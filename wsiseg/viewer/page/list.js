@@ -3,19 +3,21 @@
 import { addressOf } from "./address.js";
 import { badge, byId, count, element } from "./dom.js";
 
-const STATUSES = { failed: "Failed", partial: "Partly read", empty: "No nuclei", pending: "Waiting" };
+const STATUSES = { failed: "Failed", empty: "No nuclei", pending: "Waiting" };
 const VERDICTS = { accepted: "✓ Accepted", rejected: "✕ Rejected" };
 const FILTERS = {
   all: () => true,
   open: (slide) => slide.version && !slide.verdict,
-  flagged: (slide) => slide.flags.length || ["failed", "partial", "empty"].includes(slide.status),
+  flagged: (slide) => slide.rank,
 };
+
+const worstFirst = ({ rank: a }, { rank: b }) => (a && b ? a[0] - b[0] || a[1] - b[1] : !a - !b);
 
 export function badgesOf(slide) {
   return [
     slide.verdict && badge(slide.verdict, VERDICTS[slide.verdict]),
     slide.status in STATUSES && badge(slide.status, STATUSES[slide.status]),
-    ...slide.flags.map((flag) => badge("flag", flag)),
+    ...slide.flags.map(({ name, level }) => badge(level, name)),
   ].filter(Boolean);
 }
 
@@ -37,7 +39,9 @@ function itemOf(slide) {
 }
 
 export class SlideList {
+  /** In the order of the list. */
   slides = [];
+  #batch = { name: "", slides: [] };
   #current = null;
   #filter = FILTERS.all;
   /** { node, text } by id, where `text` is the slide that the node was built from. */
@@ -49,17 +53,18 @@ export class SlideList {
       button.onclick = () => {
         for (const other of byId("filters").children) other.ariaPressed = other === button;
         this.#filter = FILTERS[button.value];
-        this.#refresh();
+        this.show(this.#batch);
       };
     }
   }
 
-  show({ name, slides }) {
-    byId("batch-name").textContent = name;
-    this.slides = slides;
+  show(batch) {
+    this.#batch = batch;
+    byId("batch-name").textContent = batch.name;
+    this.slides = this.#filter === FILTERS.flagged ? batch.slides.toSorted(worstFirst) : batch.slides;
     const earlier = this.#items;
     this.#items = new Map();
-    for (const slide of slides) {
+    for (const slide of this.slides) {
       const [item, text] = [earlier.get(slide.id), JSON.stringify(slide)];
       const node = item?.text === text ? item.node : itemOf(slide);
       if (item && item.node !== node) item.node.replaceWith(node);
@@ -74,8 +79,8 @@ export class SlideList {
   }
 
   setVerdict(id, verdict) {
-    const slides = this.slides.map((slide) => (slide.id === id ? { ...slide, verdict } : slide));
-    this.show({ name: byId("batch-name").textContent, slides });
+    const slides = this.#batch.slides.map((slide) => (slide.id === id ? { ...slide, verdict } : slide));
+    this.show({ ...this.#batch, slides });
   }
 
   setCurrent(id) {
@@ -103,7 +108,8 @@ export class SlideList {
   #refresh() {
     const words = byId("search").value.toLowerCase().split(/\s+/);
     for (const slide of this.slides) {
-      const text = [slide.name, slide.case, slide.status, slide.verdict, ...slide.flags].join(" ").toLowerCase();
+      const flags = slide.flags.map(({ name }) => name);
+      const text = [slide.name, slide.case, slide.status, slide.verdict, ...flags].join(" ").toLowerCase();
       const { node } = this.#items.get(slide.id);
       node.hidden = !(this.#filter(slide) && words.every((word) => text.includes(word)));
       node.firstChild.ariaCurrent = slide.id === this.#current ? "true" : null;

@@ -50,7 +50,12 @@ function nextColouring() {
 
 /** By less than half a screen, so that stepping along a slide passes over nothing. */
 function pan(direction) {
-  const [right, down] = [[-1, 0], [1, 0], [0, -1], [0, 1]][direction];
+  const [right, down] = [
+    [-1, 0],
+    [1, 0],
+    [0, -1],
+    [0, 1],
+  ][direction];
   stage.glide((camera) => camera.panned(0.4 * right * camera.screen.width, 0.4 * down * camera.screen.height));
 }
 

@@ -33,7 +33,10 @@ export class Overview {
     this.tiles.draw(context, camera);
     const [left, top, width, height] = camera.rectangle(view);
     const [wide, high] = [width, height].map((length) => Math.max(length, SMALLEST_MARK_PX));
-    for (const [strokeStyle, lineWidth] of [["white", 4], ["#1d2430", 1.5]]) {
+    for (const [strokeStyle, lineWidth] of [
+      ["white", 4],
+      ["#1d2430", 1.5],
+    ]) {
       Object.assign(context, { strokeStyle, lineWidth });
       context.strokeRect(left + (width - wide) / 2, top + (height - high) / 2, wide, high);
     }

@@ -3,7 +3,7 @@
 import { byId, element, fillList } from "./dom.js";
 import { badgesOf } from "./list.js";
 
-const MOST_PLACES = 200;
+const MOST_PLACES = 1000;
 
 export function showTitle(slide) {
   byId("slide-name").textContent = byId("slide-name").title = slide?.name ?? "";
@@ -12,7 +12,9 @@ export function showTitle(slide) {
 
 export function showSummary(slide) {
   showTitle(slide);
-  byId("flags").replaceChildren(...(slide?.warnings ?? []).map((text) => element("li", {}, text)));
+  const item = ({ title, level, words }) => element("li", { className: level }, element("b", {}, title), words);
+  byId("flags").replaceChildren(...(slide?.warnings ?? []).map(item));
+  byId("summary").hidden = !slide?.figures.length;
   fillList(byId("figures"), slide?.figures ?? []);
 }
 
@@ -21,7 +23,7 @@ export function showChoices(scene, onPlace) {
   byId("display").hidden = !scene;
   byId("save").disabled = !scene;
   byId("colouring").replaceChildren(...(scene?.colourings ?? []).map(({ name, title }) => new Option(title, name)));
-  const places = (scene?.places ?? []).filter(({ name }) => name).slice(0, MOST_PLACES);
+  const places = (scene?.places ?? []).slice(0, MOST_PLACES);
   const button = (place) => element("button", { onclick: () => onPlace(place) }, place.name);
   byId("places").replaceChildren(...places.map((place) => element("li", {}, button(place))));
   byId("go-to").hidden = !places.length;

@@ -10,13 +10,14 @@ function signed({ verdict, reviewer, time }) {
   return `${VERBS[verdict]}${reviewer && ` by ${reviewer}`}, ${when}.`;
 }
 
-function stateOf({ review, earlierReview, noReviewBecause }) {
+function stateOf({ review, earlierReview, damage, noReviewBecause }) {
   if (review) {
     const effect = review.verdict === "rejected" ? "It is left out of pooled figures." : "";
     return [signed(review), effect, noReviewBecause].filter(Boolean).join(" ");
   }
-  if (noReviewBecause) return noReviewBecause;
-  if (earlierReview) return `Not reviewed since its nuclei changed. Before: ${signed(earlierReview)} ${earlierReview.note}`;
+  if (noReviewBecause || damage) return noReviewBecause ?? damage;
+  if (earlierReview)
+    return `Not reviewed since its nuclei changed. Before: ${signed(earlierReview)} ${earlierReview.note}`;
   return "Not reviewed.";
 }
 

@@ -9,7 +9,8 @@ export async function ask(address, options) {
     response = await fetch(address, options);
   } catch (error) {
     if (error.name === "AbortError") throw error;
-    throw new Error("The viewer's server does not answer. Start “wsiseg view” again, and open its new address.");
+    const message = "The server does not answer. Check that “wsiseg view”, and any SSH tunnel, is still running.";
+    throw Object.assign(new Error(message), { isCutOff: true });
   }
   if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;

@@ -30,7 +30,10 @@ export class Tiles {
 
   #levelFor(camera) {
     const wanted = STRETCH / (Math.max(...camera.scale) * camera.screen.ratio);
-    return Math.max(this.scene.levels.findLastIndex(({ scale }) => scale[0] <= wanted), 0);
+    return Math.max(
+      this.scene.levels.findLastIndex(({ scale }) => scale[0] <= wanted),
+      0,
+    );
   }
 
   async #load(path) {

@@ -55,7 +55,8 @@ export class Viewer {
     this.list.show(batch);
     if (batch.problem) say("trouble", batch.problem);
     const listed = batch.slides.find(({ id }) => id === this.slide?.id);
-    if (listed && (listed.version !== this.slide.version || listed.status !== this.slide.status)) this.#open(readAddress());
+    if (listed && (listed.version !== this.slide.version || listed.status !== this.slide.status))
+      this.#open(readAddress());
     if (readAddress().id) return;
     const first = batch.slides.find((slide) => slide.version && !slide.verdict) ?? batch.slides[0];
     if (first) location.replace(addressOf(first.id));
@@ -105,6 +106,8 @@ export class Viewer {
   async #openScene(address, visit) {
     const { stage } = this;
     const onError = (error) => {
+      // What a dropped tunnel lost is fetched when the server next answers.
+      this.#isCutOff ||= error.isCutOff;
       if (!stage.camera) this.#blank(error.message);
       else if (error.status === CHANGED) this.#onChanged(error);
       else say("trouble", error.message);

@@ -3,38 +3,33 @@
 from collections.abc import Mapping
 
 from wsiseg.measurements import registry
-from wsiseg.report.pages import number
+from wsiseg.report import words
+from wsiseg.report.words import Figure, number
 from wsiseg.results.colours import POSITIVITY
 from wsiseg.results.summary import Summary
 
 Line = tuple[str, str]
 
-# (title, unit) by the name in `summary.csv`
-LEADING = {
-    "positive_percent_epithelial": ("Positive, epithelial", "%"),
-    "positive_percent": ("Positive, all nuclei", "%"),
-    "hot_spot_percent": ("Hot spot", "%"),
-    "h_score": ("H-score", ""),
-    "allred": ("Allred score", ""),
-    "nuclei": ("Nuclei", ""),
-    "tissue_mm2": ("Tissue", " mm²"),
-    "nuclei_per_mm2": ("Density", " per mm²"),
-    "median_area_um2": ("Median nucleus", " µm²"),
-}
-SCORES = {"f1": ("F1 against true nuclei", ""), "pq": ("Panoptic quality", "")}
-ASSAYS = {"he": "H&E", "ihc": "IHC"}
+SCORES = (
+    Figure("hits", "Matched"),
+    Figure("misses", "Missed"),
+    Figure("false_nuclei", "False"),
+    Figure("f1", "F1"),
+    Figure("pq", "Panoptic quality"),
+)
 FIRST_COLUMNS = ("cell_type", "cell_type_probability", "positivity", "dab_mean", "dab_ring_mean", "confidence")
 # The heading has the id, and `regions` has the first region.
 UNSHOWN_COLUMNS = ("id", "region")
 
 
 def slide_figures(summary: Summary) -> list[Line]:
-    types = {f"{name}_percent": (name[:1].upper() + name[1:], "%") for name in summary.types}
     values = {"nuclei": summary.nuclei, **summary.figures, **summary.scores}
-    lines = [("Stain", ASSAYS[summary.assay])] if summary.assay else []
-    for name, (title, unit) in (LEADING | types | SCORES).items():
-        if (value := values.get(name)) is not None:
-            lines.append((title, number(value) + unit))
+    counts = words.NUCLEI, words.TISSUE, words.DENSITY, words.MEDIAN_AREA, words.PLEOMORPHISM
+    figures = [*words.OF_DAB * words.has_index(summary), *counts, *map(words.share_of, summary.types), *SCORES]
+    lines = [("Stain", words.ASSAYS[summary.assay])] if summary.assay else []
+    for figure in figures:
+        if values.get(figure.name) is not None:
+            lines.append((figure.title, f"{figure.text(values)} {figure.unit.strip('%')}".strip()))
     if summary.mpp:
         lines.append(("Pixel size", f"{summary.mpp:.3g} µm" + ("" if summary.mpp_source == "file" else ", as given")))
     lines += [("Model", summary.model or ""), *summary.columns.items()]
