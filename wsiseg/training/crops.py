@@ -21,6 +21,8 @@ from wsiseg.training.recipe import Recipe
 # These crops skip Macenko, so that the weights also serve `--stain off`.
 UNNORMALISED_SHARE = 0.25
 BLUE_STROMA_SHARE = 0.2
+# As a logarithm. Antigen retrieval swells nuclei, and the tumours that are sent for IHC have large ones.
+IHC_ENLARGEMENT = 0.75
 
 
 class Batch(NamedTuple):
@@ -89,8 +91,9 @@ class Crops:
 
     def _crop(self, rng: Generator, image: Prepared) -> Batch:
         recipe, size = self.recipe, self.recipe.crop
-        cut = _cut(rng, image, size, recipe.jitter)
         is_brown = not image.example.is_ihc and rng.random() < recipe.brown_share
+        enlargement = np.exp(rng.uniform(0, IHC_ENLARGEMENT) * rng.random()) if is_brown else 1
+        cut = _cut(image, size, _placement(rng, image, size, recipe.jitter, enlargement))
         normalises = is_brown or (recipe.macenko and rng.random() > UNNORMALISED_SHARE)
         density = (
             stain.normalised_density(cut.rgb, image.example.matrix) if normalises else stain.optical_density(cut.rgb)
@@ -132,9 +135,7 @@ class Crops:
         return density, cover.clip(0, 1)
 
 
-def _cut(rng: Generator, image: Prepared, size: int, jitter: bool) -> Cut:
-    to_image = _placement(rng, image, size, jitter)
-
+def _cut(image: Prepared, size: int, to_image: NDArray[np.float64]) -> Cut:
     def warp(array: NDArray[Any], method: int, outside: float) -> NDArray[Any]:
         flags = method | cv2.WARP_INVERSE_MAP
         return np.asarray(cv2.warpAffine(array, to_image, (2 * size,) * 2, flags=flags, borderValue=(outside,) * 3))
@@ -157,12 +158,12 @@ def _cut(rng: Generator, image: Prepared, size: int, jitter: bool) -> Cut:
     )
 
 
-def _placement(rng: Generator, image: Prepared, size: int, jitter: bool) -> NDArray[np.float64]:
+def _placement(rng: Generator, image: Prepared, size: int, jitter: bool, enlargement: float) -> NDArray[np.float64]:
     """(2, 3) map from a double-resolution crop to the image: flipped, turned and, with jitter, scaled."""
     angle = rng.uniform(0, 2 * np.pi) if jitter and rng.random() < 0.6 else rng.integers(4) * np.pi / 2
     scale = np.exp(rng.triangular(-0.4, 0, 0.3) + rng.uniform(-0.1, 0.1, 2)) if jitter else np.ones(2)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-    linear = turn * scale * (rng.choice([-1, 1]), 1) * image.zoom / 2
+    linear = turn * scale * (rng.choice([-1, 1]), 1) * image.zoom / enlargement / 2
     extent = np.array(image.example.labels.shape[::-1])
     margin = np.minimum(0.3 * size * image.zoom, extent / 2)
     centre = rng.uniform(margin, extent - margin)

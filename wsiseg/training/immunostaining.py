@@ -15,7 +15,7 @@ COUNTERSTAINS = np.array(
     [(0.62, 0.72, 0.31), (0.65, 0.7, 0.29), (0.68, 0.6, 0.42), (0.76, 0.58, 0.28), (0.88, 0.44, 0.16)]
 )
 DAB_COLOURS = np.array([stain.DAB, (0.2, 0.58, 0.79), (0.38, 0.58, 0.72), (0.27, 0.67, 0.69)])
-DAB_RANGE = (0.2, 7.0)
+DAB_RANGE = (0.2, 10.0)
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ def immunostain(
     brown += _background_dab(rng, tissue)
     stained = blue[..., None] * _mixture(rng, COUNTERSTAINS) + brown[..., None] * _mixture(rng, DAB_COLOURS)
     # DAB scatters light, so thick deposits turn black rather than ever redder.
-    stained += rng.uniform(0, 0.6) * (brown - rng.uniform(0.8, 2)).clip(0)[..., None]
+    stained += rng.uniform(0, 0.9) * (brown - rng.uniform(0.8, 2)).clip(0)[..., None]
     stained += _unstained_tissue(rng, tissue)
     cover = np.zeros_like(eosin)
     if rng.random() < 0.08:
         stained, cover = _with_red_cells(rng, stained, mpp)
-    if rng.random() < 0.35:  # Flare keeps some scanners from ever showing black.
+    if rng.random() < 0.3:  # Flare keeps some scanners from ever showing black.
         flare = np.float32(np.exp(-rng.uniform(1.6, 3.2)))
         stained = -np.log(np.exp(-stained) * (1 - flare) + flare)
     return stained.astype(np.float32), cover
@@ -83,7 +83,7 @@ def _counterstain(rng: Generator, tissue: Tissue) -> Image:
     smudged = nuclear + rng.uniform(0, 0.9) * (blur(nuclear, rng.uniform(0.4, 0.9) * tissue.per_um) - nuclear)
     flattened = (smudged + 0.02) ** np.float32(rng.uniform(0.7, 1.2))
     uneven = flattened * blur(gains[tissue.labels], 0.6 * tissue.per_um)
-    return np.asarray(uneven * _log_uniform(rng, 0.2, 1.5), np.float32)
+    return np.asarray(uneven * _log_uniform(rng, 0.16, 1.5), np.float32)
 
 
 def _nuclear_dab(rng: Generator, tissue: Tissue) -> Image:
@@ -92,8 +92,8 @@ def _nuclear_dab(rng: Generator, tissue: Tissue) -> Image:
     share = np.full(count, rng.uniform(0.03, 1) ** 1.5)
     if rng.random() < 0.25:  # A marker of one type of cell.
         share[tissue.types != tissue.types[rng.choice(tissue.labels.ravel(), 16).max()]] *= 0.15
-    faintest = _log_uniform(rng, DAB_RANGE[0], 1.5)
-    darkest = _log_uniform(rng, 1.2 * faintest + 0.4, DAB_RANGE[1]) if rng.random() < 0.6 else DAB_RANGE[1]
+    faintest = _log_uniform(rng, DAB_RANGE[0], 2)
+    darkest = _log_uniform(rng, 1.2 * faintest + 0.4, DAB_RANGE[1]) if rng.random() < 0.5 else DAB_RANGE[1]
     strength = np.exp(rng.uniform(np.log(faintest), np.log(darkest), count)) * (rng.random(count) < share)
     strength[0] = 0
     graininess = (rng.uniform(0, 1, count) ** 2 * rng.uniform(0.2, 1)).astype(np.float32)
@@ -102,8 +102,14 @@ def _nuclear_dab(rng: Generator, tissue: Tissue) -> Image:
     grains = np.exp(graininess[tissue.labels] * tissue.noise(rng, rng.uniform(0.9, 2.2)))
     texture = (chromatin.clip(0.1, 2) ** np.float32(rng.uniform(0.3, 1.6))) * grains
     inside = strength.astype(np.float32)[tissue.labels] * texture
+    if rng.random() < 0.4:  # In poorly fixed tissue the antigen leaks into the cytoplasm, in tongues and grains.
+        reach = np.ones((2 * round(rng.uniform(0.5, 1.5) * tissue.per_um) + 1,) * 2, np.uint8)
+        tongues = (tissue.noise(rng, rng.uniform(2, 6)) + 0.4 * tissue.noise(rng, 1) - rng.uniform(-0.2, 1)).clip(0, 1)
+        inside = np.maximum(
+            inside, blur(cv2.dilate(inside, reach), 0.4 * tissue.per_um) * tongues * rng.uniform(0.3, 1)
+        )
     y, x = np.indices(inside.shape, np.float32)
-    ripple = rng.uniform(0.1, 0.45) * tissue.per_um
+    ripple = rng.uniform(0.1, 0.55) * tissue.per_um
     ragged = cv2.remap(
         inside, x + ripple * tissue.noise(rng, 2.5), y + ripple * tissue.noise(rng, 2.5), cv2.INTER_LINEAR
     )
