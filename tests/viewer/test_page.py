@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import wsiseg
 from tests.support import (
@@ -32,7 +32,6 @@ from wsiseg.geometry import Box
 from wsiseg.results import colours
 from wsiseg.results.summary import SUMMARY, TABLE
 
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
 DESKTOP, TABLET = {"width": 1280, "height": 720}, {"width": 768, "height": 1024}
 OFFSET = (3001, 1503)
 ODD_NAME = "<u>é &#1.svs"
@@ -74,14 +73,6 @@ def batch(client, tmp_path_factory):
     give_types(results["bounded.scn"])
     with serving(folder / "results") as served:
         yield served, results
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 class Visitor:

@@ -77,9 +77,7 @@ def _rest_of_series(path: Path) -> list[Path]:
     """The other files of a DICOM slide, which format 1 did not note, in the order in which it summed them."""
     if not path.is_file() or not formats.is_dicom(path):
         return []
-    series = formats.dicom_series(path)
-    near = (other for other in sorted(path.parent.iterdir()) if other != path and other.is_file())
-    others = [other for other in near if formats.is_dicom(other) and formats.dicom_series(other) == series]
+    others = [other for other in formats.series_files(path) if other != path]
     return sorted(others, key=lambda other: -other.stat().st_size)
 
 
