@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from scipy import ndimage
 import wsiseg
 from tests.support import field, scores
 from wsiseg.models.card import Decoding, find_model
+from wsiseg.models.engine import Maps
 from wsiseg.nuclei.instances import OFFSET_UNIT
+from wsiseg.nuclei.stain import BACKGROUND
 from wsiseg.segmentation.method import Method
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.tile import Segmenter
@@ -27,17 +31,20 @@ def segment_discs(discs, shape, tile_size, seed=None):
     rgb = np.dstack([np.full(shape, 200), truth, np.full(shape, 200)]).astype(np.uint8)
     rng = np.random.default_rng(seed)
 
-    def engine(window, _):
+    def engine(window, *_):
         labels = np.where(window[..., 0] == 200, window[..., 1], 0)
         if seed is not None:
             labels = np.roll(labels, rng.integers(-2, 3, 2), (0, 1))
         places = np.moveaxis(np.indices(labels.shape), 0, 2)
         centres = np.stack([ndimage.mean(places[..., k], labels, labels) for k in range(2)], 2)
-        return np.dstack([np.where(labels, 5, -5), (centres - places) / OFFSET_UNIT]).astype(np.float32)
+        offsets = np.moveaxis(centres - places, 2, 0) / OFFSET_UNIT
+        return Maps(np.stack([np.where(labels, 5, -5), *offsets]).astype(np.float32))
 
     model, slide = find_model("compact"), array_slide("a", "numpy", [rgb], "YXC")
-    card = model.card.model_copy(update={"decoding": Decoding()})
+    card = model.card.model_copy(update={"decoding": Decoding(), "types": ()})
     surveyed = survey(slide, ((0.5, 0.5), "option"), card, Method.of(model, Settings(tile_size=tile_size)))
+    # The labels are in the pixels, so nothing may rebalance them.
+    surveyed = replace(surveyed, plan=surveyed.plan.model_copy(update={"glass": (BACKGROUND,) * 3}))
     nuclei = segment_whole(slide, surveyed, Segmenter(card, engine))
     return truth, nuclei, labels_of(nuclei, slide.canvas)
 

@@ -98,9 +98,9 @@ def summarise(attempt: Attempt, watch: Stopwatch, work: Path, summary: Summary) 
         ground = Ground.of(survey)
         ground.save(staged)
         maps.write_maps(staged, slide, survey)
-        if not survey.plan.is_he:
-            summary.figures = {DAB_OUTSIDE_PERCENT: dab_outside_percent(slide, survey, staged / MASK)}
         tally = Tally(ground, open_table(staged / TABLE), summary.types)
+        if not survey.plan.is_he:
+            summary.figures = {DAB_OUTSIDE_PERCENT: dab_outside_percent(slide, survey, tally.table, staged / MASK)}
         files.write(staged / THUMBNAIL, pictures.thumbnail(survey, tally))
         describe_nuclei(staged, summary, tally, lambda: pictures.photograph(slide, survey, tally, summary))
     flags = quality_flags(survey.plan, len(tally.table), summary.figures, summary.unreadable_px)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from wsiseg.results.ledger import Row
 from wsiseg.results.spreadsheet import write_csv
-from wsiseg.results.summary import ALL, REGIONS, Pool
+from wsiseg.results.summary import ALL, REGIONS, Pool, Summary
 from wsiseg.results.sums import Sums
 
 CASES = "cases.csv"
@@ -42,7 +42,7 @@ class Case:
     left_out: Counter[str] = field(default_factory=Counter)
 
 
-def said(row: Row, column: str) -> str:
+def said(row: Row | Summary, column: str) -> str:
     """A manifest's cell, whatever the letter case of its heading."""
     return next((value for name, value in row.columns.items() if name.strip().casefold() == column), "").strip()
 
