@@ -29,10 +29,11 @@ BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
 
 
 class Decoding(BaseModel, frozen=True):
-    """What is chosen on validation images. `calibration` weighs the terms of `instances.evidence`."""
+    """What is chosen on validation images. `instances.decode` says what it means."""
 
     threshold: float = 0.0
     pile_gap: int = Field(default=0, ge=0, le=8)
+    lean: float | None = Field(default=None, gt=0, le=1)
     calibration: tuple[float, float, float, float, float] = (0, 1, 0, 0, 0)
     min_confidence: float = 0.0
 
@@ -52,7 +53,7 @@ class Card(BaseModel, frozen=True):
     licence: str
     data: tuple[DataCredit, ...] = ()
     types: tuple[str, ...] = ()
-    # For each type, the weights that turn `decoding.describe_nuclei` into its logit.
+    # For each type, the weights that turn the terms of `decode_with_terms` into its logit.
     classifier: tuple[tuple[float, ...], ...] = ()
     decoding: Decoding = Decoding()
     recipe: dict[str, Any] = {}

@@ -12,14 +12,6 @@ from wsiseg.nuclei.instances import Instances
 Terms = NDArray[np.float32]
 
 
-def describe_nuclei(maps: Maps, labels: NDArray[np.int32], count: int) -> Terms:
-    """A row for each label: the terms of `instances.evidence`, then the nucleus's mean features if there are any."""
-    terms = instances.evidence(maps.pixels, labels, count).astype(np.float32)
-    if maps.features is None:
-        return terms
-    return np.hstack([terms, instances.mean_features(maps.features, labels, count) * np.float32(FEATURE_STEP)])
-
-
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.float32]:
     """By rows. SciPy's would cost every worker its import."""
     odds = np.exp(logits - logits.max(1, keepdims=True))
@@ -27,10 +19,13 @@ def softmax(logits: NDArray[np.floating]) -> NDArray[np.float32]:
 
 
 def decode_with_terms(maps: Maps, card: Card) -> tuple[Instances, Terms]:
+    """The terms have a row for each label: its evidence, then its mean features if the network has any."""
     decoding = card.decoding
-    labels, field, count = instances.decode(maps.pixels, decoding.threshold, decoding.pile_gap)
-    terms = describe_nuclei(maps, labels, count)
-    logit = terms[:, : len(decoding.calibration)] @ np.array(decoding.calibration)
+    labels, field, evidence = instances.decode(maps.pixels, decoding.threshold, decoding.pile_gap, decoding.lean)
+    logit, terms = evidence @ decoding.calibration, evidence.astype(np.float32)
+    if maps.features is not None:
+        features = instances.mean_features(maps.features, labels, len(terms) - 1)
+        terms = np.hstack([terms, features * np.float32(FEATURE_STEP)])
     # einsum, since a row's result from BLAS depends on how many rows there are.
     types = softmax(np.einsum("nt,kt->nk", terms, np.array(card.classifier, np.float32))) if card.types else None
     return Instances(labels, field, 1 / (1 + np.exp(-logit.clip(-30, 30))), types), terms

@@ -27,6 +27,7 @@ from wsiseg.training.teacher import completed
 from wsiseg.training.trials import Trial, scores_by_source, scores_of
 
 CALIBRATION_CROPS = 192
+LEAN = 0.5
 
 
 @dataclass(frozen=True)
@@ -147,7 +148,7 @@ class Trainer:
             data=(*(self.start.card.data if self.start else ()), *data_credits(recipe, images)),
             types=parent.card.types if parent else _types_of(training) if recipe.architecture in TYPED else (),
             classifier=parent.card.classifier if parent else (),
-            decoding=parent.card.decoding if parent else Decoding(),
+            decoding=parent.card.decoding if parent else Decoding(lean=LEAN),
             recipe=recipe.model_dump(mode="json"),
             identity=identity,
         )
