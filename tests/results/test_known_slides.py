@@ -8,7 +8,7 @@ import shapely
 from scipy.spatial import KDTree
 
 from tests.made_up import features
-from tests.support import assert_same_nuclei, field, write_annotations, write_ome, write_svs
+from tests.support import field, outlines, write_annotations, write_ome, write_svs
 from wsiseg.measurements.staining import DAB, EOSIN, HAEMATOXYLIN
 from wsiseg.slides.slide import View
 
@@ -115,9 +115,13 @@ def test_redrawn_regions_give_what_a_new_run_would(run, tmp_path, monkeypatch):
             if number:
                 forbid_reading(patch)
             [kept] = run(slide, roi=roi.parent)
-        assert_same_nuclei(kept, fresh)
-        assert (kept.summary.figures, kept.summary.regions) == (fresh.summary.figures, fresh.summary.regions)
-        assert features(kept.folder / "nuclei.geojson.zip") == features(fresh.folder / "nuclei.geojson.zip")
+        # The network sees a smaller window in a new run, which can move its probabilities a little.
+        pd.testing.assert_frame_equal(kept.table().to_pandas(), fresh.table().to_pandas(), atol=0.01)
+        assert np.array_equal(kept.mask()[:], fresh.mask()[:]) and kept.summary.nuclei
+        assert kept.summary.figures == pytest.approx(fresh.summary.figures, rel=1e-3)
+        pd.testing.assert_frame_equal(*(pd.read_csv(each.folder / "regions.csv") for each in (kept, fresh)), rtol=1e-3)
+        exported = [shapely.geometry.shape(each["geometry"]) for each in features(kept.folder / "nuclei.geojson.zip")]
+        assert shapely.equals(exported, outlines(fresh.table())).all()
         assert [region.name for region in kept.regions()] == pd.read_csv(kept.folder / "regions.csv").region.tolist()
 
 

@@ -8,6 +8,7 @@ import shapely
 from numpy.typing import NDArray
 
 from wsiseg.geometry import Box
+from wsiseg.results import cases
 from wsiseg.results.hot_spots import hot_spots
 from wsiseg.results.spreadsheet import write_csv
 from wsiseg.results.summary import ALL, DAB_OUTSIDE_PERCENT, REGIONS, Pool, Region, Summary
@@ -45,7 +46,8 @@ def add_figures(summary: Summary, tally: Tally, spacing_um: NDArray[np.float64],
     names = list(_by_type_last(sums(0).figures(), tally))
     has_cores = any(region.is_core for region in ground.regions)
     ours = [*REGION_COLUMNS, *["case", "missing"] * has_cores, *names]
-    metadata = {key: f"core_{key}" if key in ours else key for region in ground.regions for key in region.metadata}
+    taken = {*ours, *cases.REGION_COLUMNS}
+    metadata = {key: f"core_{key}" if key in taken else key for region in ground.regions for key in region.metadata}
 
     def rows() -> Iterator[dict[str, object]]:
         for group, region in enumerate(ground.regions, 1):

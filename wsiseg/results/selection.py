@@ -41,7 +41,8 @@ def select_nuclei(folder: Path, staged: Path, regions: list[Annotation], assay: 
         if new_ids[1:].all():
             return
         draft = staged.with_name(SEGMENTED)
-        shutil.copytree(folder / MASK, draft / MASK, dirs_exist_ok=True)
+        shutil.rmtree(draft, ignore_errors=True)
+        shutil.copytree(folder / MASK, draft / MASK)
         shutil.copyfile(folder / TABLE, draft / TABLE)
         draft.rename(folder / SEGMENTED)
     mask.write_renumbered(source / MASK, staged / MASK, new_ids)

@@ -12,15 +12,12 @@ from wsiseg.geometry import Box, Pair
 from wsiseg.measurements.grading import Grading
 from wsiseg.results import migration
 from wsiseg.results.provenance import Provenance
-from wsiseg.results.sums import Figures as Figures
-from wsiseg.results.sums import Sums
+from wsiseg.results.sums import Figures, Sums
 from wsiseg.slides.pixel_size import MppSource
 
 FORMAT_VERSION = 2
 
 SUMMARY = "summary.json"
-# A pending or failed attempt on a slide whose folder holds earlier results, which it must leave as they are.
-ATTEMPT = "attempt.json"
 MASK = "nuclei.ome.zarr"
 TABLE = "nuclei.parquet"
 GEOJSON = "nuclei.geojson.zip"
@@ -142,11 +139,3 @@ def read_summary(path: Path) -> Summary | None:
     if summary.format_version > FORMAT_VERSION:
         raise SlideError(f"{path}: made by a newer wsiseg. Upgrade wsiseg, or use another output folder.")
     return summary
-
-
-def latest_summary(folder: Path) -> Summary | None:
-    """How the last run left a slide."""
-    try:
-        return read_summary(folder / ATTEMPT) or read_summary(folder / SUMMARY)
-    except SlideError as error:
-        return Summary(slide=folder.name, path="", status="failed", message=files.printable(error))

@@ -33,18 +33,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 # Format 1 has no boxes. None of its nuclei reaches further than this from its centre.
 MAX_RADIUS_PX = 1024
 WKB_HEADER = np.dtype([("little_endian", "u1"), ("type", "<u4"), ("rings", "<u4"), ("points", "<u4")])
-GEO = {
-    "version": "1.1.0",
-    "primary_column": OUTLINE,
-    "columns": {
-        OUTLINE: {
-            "encoding": "WKB",
-            "geometry_types": ["Polygon"],
-            "crs": None,
-            "covering": {"bbox": {corner: [BBOX, corner] for corner in CORNERS}},
-        }
-    },
-}
+COVERING = {"bbox": {corner: [BBOX, corner] for corner in CORNERS}}
 
 
 def found_rows(nuclei: pa.RecordBatch) -> pa.RecordBatch:
@@ -79,12 +68,13 @@ def _region_columns(rows: pa.RecordBatch, regions: list[Annotation]) -> dict[str
 def public_table(nuclei: pa.RecordBatch, assay: Assay, grading: Grading) -> pa.Table:
     """Numbered nuclei from the segmentation with the columns that users see."""
     rows = derived_rows(found_rows(nuclei), [], assay, grading).drop_columns([BBOX])
-    return _without_covering(pa.Table.from_batches([rows]))
+    return pa.Table.from_batches([rows]).replace_schema_metadata(_geo())
 
 
-def _without_covering(table: pa.Table) -> pa.Table:
-    described = {"encoding": "WKB", "geometry_types": ["Polygon"], "crs": None}
-    return table.replace_schema_metadata({"geo": json.dumps(GEO | {"columns": {OUTLINE: described}})})
+def _geo(**more: object) -> dict[str, str]:
+    """GeoParquet's metadata."""
+    outline = {"encoding": "WKB", "geometry_types": ["Polygon"], "crs": None, **more}
+    return {"geo": json.dumps({"version": "1.1.0", "primary_column": OUTLINE, "columns": {OUTLINE: outline}})}
 
 
 def _wkb(starts: NDArray[np.int32], vertices: NDArray[np.integer]) -> pa.Array:
@@ -123,7 +113,7 @@ def write_table(
 ) -> None:
     """Stream rows, as `found_rows` or `NucleusTable.batches` gives them, into a file, with their derived columns."""
     nothing = found_rows(found.numbered(found.no_nuclei(), 1))
-    schema = derived_rows(nothing, regions, assay, grading).schema.with_metadata({"geo": json.dumps(GEO)})
+    schema = derived_rows(nothing, regions, assay, grading).schema.with_metadata(_geo(covering=COVERING))
     options = {
         "compression": {OUTLINE: "zstd"},
         "use_dictionary": ["cell_type", "positivity", "region", "regions.list.element", "region_classes.list.element"],
@@ -157,7 +147,7 @@ class NucleusTable:
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         table = self._read(range(self._metadata.num_row_groups), columns)
-        return table if BBOX in table.schema.names else _without_covering(table)
+        return table.replace_schema_metadata(_geo())
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """Every row, in the order of the ids, a row group at a time."""

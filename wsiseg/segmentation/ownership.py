@@ -20,7 +20,7 @@ CLAIM_MARGIN_PX = 3
 
 
 def owned_nuclei(
-    found: Instances, rgb: Rgb, survey: Survey, tile: int, min_confidence: float, types: tuple[str, ...] = ()
+    found: Instances, rgb: Rgb, survey: Survey, tile: int, min_confidence: float, types: tuple[str, ...]
 ) -> pa.RecordBatch:
     """The measured nuclei, other than ink, whose centres are in the tile's core, on tissue, and in any regions."""
     plan, core = survey.plan, survey.plan.tiles[tile]
