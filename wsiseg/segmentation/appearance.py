@@ -1,5 +1,6 @@
 """How a slide looks: its glass, assay, stain and tissue, from a thumbnail and a few patches."""
 
+import math
 from dataclasses import dataclass
 
 import cv2
@@ -94,24 +95,17 @@ def appearance(slide: Slide, mpp: Pair, assay: Assay | None = None) -> Appearanc
 
     view, gaps = view_at(slide, mpp, PATCH_MPP), list[Box]()
     to_thumbnail = view.scale[0] / overview.scale[0], view.scale[1] / overview.scale[1]
-    read: dict[Box, Rgb] = {}
-
-    def patches_of(found: Mask) -> list[Rgb]:
-        boxes = spread_boxes(found, view.canvas, to_thumbnail, PATCH_PX, PATCHES)
-        for box in boxes:
-            if box not in read:
-                read[box] = read_balanced(view, box, glass, canvas, overview.scale, gaps)
-        return [read[box] for box in boxes]
-
-    # Which colours are pen depends on the assay, so the assay is judged away from all that could be pen.
+    # Which colours are pen depends on the assay, so that is judged away from all that could be pen.
     pen = tissue.find_pen(balanced, thumbnail_mpp, "he")
+    boxes = spread_boxes(
+        tissue.surest(stained, pen, balanced, thumbnail_mpp), view.canvas, to_thumbnail, PATCH_PX, PATCHES
+    )
+    patches = [read_balanced(view, box, glass, canvas, overview.scale, gaps) for box in boxes]
     if assay is None:
-        patches = patches_of(tissue.surest(stained, pen, balanced, thumbnail_mpp))
         detailed = [patch for patch in patches if cv2.meanStdDev(patch)[1].max() > MIN_DETAIL] or patches
         assay = find_assay(_joined([colour_sample(patch) for patch in detailed]))
     if assay == "ihc":
         pen = tissue.find_pen(balanced, thumbnail_mpp, assay)
-    patches = patches_of(stained & ~pen)
     return Appearance(
         glass=glass,
         assay=assay,
@@ -170,7 +164,8 @@ def sampled_pixels(patches: list[Rgb]) -> Rgb:
 
 def spread_boxes(found: Mask, canvas: Box, to_thumbnail: Pair, side: int, count: int) -> list[Box]:
     """Up to `count` squares of a view, spread evenly over what is found on the thumbnail; all, if there are no more."""
-    y, x = np.nonzero(found)
+    step = max(math.isqrt(np.count_nonzero(found) // SAMPLED_PIXELS * 8), 1)
+    y, x = (step * each for each in np.nonzero(found[::step, ::step]))
     columns = canvas.right // side + 1
     pixels = np.bincount(
         (y / to_thumbnail[1]).astype(int) // side * columns + (x / to_thumbnail[0]).astype(int) // side
