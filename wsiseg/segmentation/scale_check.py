@@ -1,8 +1,7 @@
 """Whether the nuclei look as large as the pixel size says.
 
-A network finds nuclei well from half to twice the size that it knows, and hardly beyond. So the same patches are
-segmented as if the pixel size were some multiples of the claimed one. The true one lies in the middle of those that
-work, and gives nuclei of a usual area.
+The same patches are segmented as if the pixel size were half or twice the claimed one. A network finds most nuclear
+area, and is surest of it, at the true size, where the nuclei also have a usual area.
 """
 
 import math
@@ -26,14 +25,15 @@ PATCH_PX = 8 * STRIDE
 # A step doubles the pixel size.
 STEPS = range(-3, 4)
 SURE_CONFIDENCE = 0.5
-MIN_NUCLEI = 8
+MIN_NUCLEI = 5
 # Areas are in µm², of the nucleus that holds the median pixel of all nuclei.
 USUAL_AREA = 36
-PLAINLY_USUAL_AREAS = (25, 52)
-# By how many steps the nuclei have to look off.
-MIN_OFFSET = 0.6
+# How much an area that is nearer to the usual one counts beside the share, and by how much a step has to be better.
+AREA_WEIGHT, MIN_GAIN = 0.15, 0.13
+# Where next to nothing is found at the claimed size, a distant one has to show this share to be believed.
+MIN_DISTANT_SHARE = 0.03
 # A size is clearly wrong if one that is two or more steps away finds this many times as much, in this many nuclei.
-CLEAR_GAIN, CLEAR_NUCLEI = 2, 12
+CLEAR_GAIN, CLEAR_NUCLEI = 2, 10
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,15 @@ class Finding:
     share: float
     nuclei: int
     area: float
+
+    @property
+    def oddness(self) -> float:
+        """By how many steps, up to one, the nuclei are larger or smaller than usual."""
+        return min(abs(math.log2(self.area / USUAL_AREA)) / 2, 1) if self.nuclei else 1
+
+    def gain_over(self, other: "Finding") -> float:
+        more = (self.share - other.share) / max(self.share, other.share, 1e-9)
+        return more + AREA_WEIGHT * (other.oddness - self.oddness) if self.nuclei >= MIN_NUCLEI else -1
 
 
 @dataclass(frozen=True)
@@ -60,14 +69,12 @@ def checked(slide: Slide, survey: Survey, segmenter: Segmenter) -> Survey:
         return survey
     likely = plan.mpp[0] * verdict.factor
     if verdict.is_clear and plan.mpp_source != "manifest":
-        source = "--mpp" if plan.mpp_source == "option" else "the file"
-        remedy = "Give the right one with --mpp" if plan.mpp_source == "option" else "Give the right one"
+        remedy = "Give the right one " + ("with --mpp or " if plan.mpp_source == "option" else "")
         if likely > MAX_COARSENESS_MPP:
-            remedy = "That is too coarse to show nuclei, so scan it at 20x or 40x. Or give the right size"
+            remedy = "That is too coarse to show nuclei, so scan it at 20x or 40x. Or give the right one "
         raise SlideError(
-            f"{slide.name}: the nuclei show that the pixel size is about {likely:.2g} µm/px, and not the "
-            f"{plan.mpp[0]:.3g} that {source} says. {remedy}{', or' * remedy.endswith('mpp')} in a manifest's mpp "
-            "column, which is always obeyed."
+            f"{slide.name}: the nuclei show that the pixel size is about {likely:.2g} µm/px, not {plan.mpp[0]:.3g}. "
+            f"{remedy}in a manifest's mpp column, which is always obeyed."
         )
     return replace(survey, plan=plan.model_copy(update={"likely_mpp": likely}))
 
@@ -79,30 +86,37 @@ def judge(slide: Slide, survey: Survey, segmenter: Segmenter) -> Verdict:
         return Verdict()
     find = cache(patches.find)
 
-    def offset(step: int) -> float:
-        """By how many steps the truth seems to lie above one, from the same tissue at it and at its neighbours."""
-        below, at, above = find(step - 1, PATCH_PX // 2), find(step, PATCH_PX), find(step + 1, 2 * PATCH_PX)
-        if at.nuclei < MIN_NUCLEI and max(below.nuclei, above.nuclei) < MIN_NUCLEI:
-            return math.inf
-        by_share = (above.share - below.share) / max(below.share, at.share, above.share)
-        best, best_step = max(
-            (below, -1), (at, 0), (above, 1), key=lambda each: each[0].share * (1.2 - abs(each[1]) / 5)
-        )
-        by_area = best_step + math.log2(USUAL_AREA / best.area) / 2 if best.nuclei else by_share
-        return (by_share + by_area) / 2
+    def gain(step: int, other: int) -> float:
+        """How much better a neighbouring step is, on the same tissue."""
+        own, theirs = (PATCH_PX, 2 * PATCH_PX) if other > step else (2 * PATCH_PX, PATCH_PX)
+        return find(other, theirs).gain_over(find(step, own))
 
-    claimed = find(0, PATCH_PX)
-    is_usual = claimed.nuclei >= MIN_NUCLEI and PLAINLY_USUAL_AREAS[0] < claimed.area < PLAINLY_USUAL_AREAS[1]
-    if is_usual and find(-1, PATCH_PX // 2).share < claimed.share or abs(offset(0)) < MIN_OFFSET:
-        return Verdict()
-    step = max(STEPS, key=lambda each: find(each, PATCH_PX).share * min(find(each, PATCH_PX).nuclei / MIN_NUCLEI, 1))
-    if MIN_OFFSET <= abs(offset(step)) < math.inf:
-        step += 1 if offset(step) > 0 else -1
+    def climb(step: int, direction: int) -> int:
+        while step + direction in STEPS and gain(step, step + direction) > (MIN_GAIN if step == 0 else 0):
+            step += direction
+        return step
+
+    # Half the size costs least to try. If it finds a good part of the nuclei, the claimed size is not too small.
+    claimed, halved = find(0, PATCH_PX), find(-1, PATCH_PX // 2)
+    has_nuclei = claimed.nuclei >= 2 * MIN_NUCLEI
+    may_be_less = not has_nuclei or halved.share > 0.9 * claimed.share or claimed.area > 2 * USUAL_AREA
+    may_be_more = not has_nuclei or halved.share < 0.4 * claimed.share or claimed.area < USUAL_AREA / 2
+    step = (climb(0, -1) if may_be_less else 0) or (climb(0, 1) if may_be_more else 0)
+    if step == 0 and claimed.share < MIN_DISTANT_SHARE / CLEAR_GAIN:
+        distant = max(
+            STEPS, key=lambda each: find(each, PATCH_PX).share * (find(each, PATCH_PX).nuclei >= CLEAR_NUCLEI)
+        )
+        found = find(distant, PATCH_PX)
+        if (
+            abs(distant) >= 2
+            and found.nuclei >= CLEAR_NUCLEI
+            and found.share > MIN_DISTANT_SHARE
+            and found.oddness < 0.6
+        ):
+            step = distant
     best = find(step, PATCH_PX)
-    if step == 0 or best.nuclei < MIN_NUCLEI or abs(offset(step)) >= abs(offset(0)):
-        return Verdict()
     is_clear = abs(step) >= 2 and best.nuclei >= CLEAR_NUCLEI and best.share > CLEAR_GAIN * claimed.share
-    return Verdict(2.0**step, is_clear and abs(offset(step)) < MIN_OFFSET)
+    return Verdict(2.0**step, is_clear)
 
 
 class _Patches:
