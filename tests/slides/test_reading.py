@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import cv2
 import imagecodecs
 import numpy as np
@@ -14,6 +17,7 @@ from wsiseg import SlideError
 from wsiseg.geometry import Box
 from wsiseg.slides.arrays import array_slide
 from wsiseg.slides.opening import open_slide
+from wsiseg.slides.samples import pixels_of
 from wsiseg.slides.slide import View
 
 RGB = field()[0][:500]
@@ -26,12 +30,26 @@ def pixels(path, scale=1):
         return view.read(view.canvas), slide.mpp
 
 
-def ngff(path):
+def ngff(path, name="a", planes=PLANES):
     group = zarr.open_group(path, mode="w", zarr_format=2)
-    group["0"] = PLANES
+    group["0"] = planes
     axes = [{"name": "c", "type": "channel"}, *({"name": a, "type": "space", "unit": "nanometer"} for a in "yx")]
     dataset = {"path": "0", "coordinateTransformations": [{"type": "scale", "scale": [1, 250, 250]}]}
-    group.attrs["multiscales"] = [{"version": "0.4", "axes": axes, "datasets": [dataset]}]
+    group.attrs["multiscales"] = [{"version": "0.4", "name": name, "axes": axes, "datasets": [dataset]}]
+
+
+def collection(path):
+    zarr.open_group(path, mode="w", zarr_format=2).attrs["bioformats2raw.layout"] = 3
+    for index, name in enumerate(["macrophages.svs", "mask image", "thumbnail"]):
+        ngff(path / str(index), name, PLANES[:, : len(RGB) - 100 * index])
+
+
+def series(path, *others):
+    """The slide, and after it some named images that have no pixel size."""
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        tiff.write(RGB, metadata={"Name": "macro 1.svs", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25})
+        for name, rgb in others:
+            tiff.write(rgb, metadata={"Name": name})
 
 
 def named(*channels):
@@ -47,6 +65,22 @@ WRITERS = {
     "stack.ome.tif": lambda path: write_ome(path, np.stack([RGB // 2, RGB, RGB // 3]), axes="ZYXS"),
     "plain.TIFF": lambda path: tifffile.imwrite(path, RGB, resolution=(4e4, 4e4), resolutionunit="CENTIMETER"),
     "image.ome.zarr": ngff,
+    "10-bit.ome.tif": lambda path: write_ome(path, np.rint(RGB * (1023 / 255)).astype("u2"), tile=(128, 128)),
+    "14-bit.ome.tif": lambda path: write_ome(path, np.rint(RGB * (16383 / 255)).astype("u2")),
+    "spare.ome.tif": lambda path: write_ome(path, np.dstack([RGB, 0 * RGB[..., 0]]), extrasamples=["unspecified"]),
+    "unnamed.ome.tif": lambda path: write_ome(path, PLANES, **named("Channel 0", "Channel 1", "Channel 2")),
+    "reversed.ome.tif": lambda path: write_ome(path, PLANES[::-1], **named("Blue", "Green", "Red")),
+    "cmyk.tif": lambda path: Image.fromarray(RGB).convert("CMYK").save(path, dpi=(101600, 101600)),
+    "imagej.tif": lambda path: tifffile.imwrite(
+        path, RGB, imagej=True, resolution=(4, 4), metadata={"unit": "Microns"}
+    ),
+    "composite.tif": lambda path: tifffile.imwrite(
+        path, PLANES, imagej=True, resolution=(4, 4), metadata={"unit": "um"}
+    ),
+    "other-maker.svs": lambda path: tifffile.imwrite(path, RGB, description="Maker |MPP = 0,25|x", metadata=None),
+    "flattened.ome.tif": lambda path: series(path, ("Series 2", RGB[::2, ::2]), ("Series 3", RGB[:90, :200])),
+    "named.ome.tif": lambda path: series(path, ("a.vsi - mask image", RGB[:400]), ("thumbnail", RGB[:300])),
+    "collection.ome.zarr": collection,
 }
 
 
@@ -63,6 +97,18 @@ def two_scenes(path):
         tiff.write(RGB[:300], photometric="rgb")
 
 
+def small_second_scene(path):
+    with tifffile.TiffWriter(path, ome=True) as tiff:
+        for rgb in (RGB, RGB[:125, :128]):
+            tiff.write(rgb, metadata={"PhysicalSizeX": 0.25, "PhysicalSizeY": 0.25})
+
+
+def huge_png(path):
+    """Only its header is read."""
+    header = b"IHDR" + struct.pack(">IIBBBBB", 14000, 14000, 8, 2, 0, 0, 0)
+    path.write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\r" + header + struct.pack(">I", zlib.crc32(header)) + b"\0\0\0\0IDAT")
+
+
 def cut_short(path):
     path.write_bytes(write_svs(path, RGB).read_bytes()[:50_000])
 
@@ -71,6 +117,10 @@ REFUSED = {
     "dapi.ome.tif": (lambda path: write_ome(path, PLANES, **named("DAPI", "CD3", "CD8")), "not a brightfield"),
     "grey.png": (lambda path: Image.fromarray(RGB[..., 0]).save(path), "greyscale"),
     "scenes.ome.tif": (two_scenes, "2 scenes"),
+    "small-scene.ome.tif": (small_second_scene, "2 scenes"),
+    "a.vsi": (two_scenes, "Olympus VSI.*bioformats2raw"),
+    "a.isyntax": (lambda path: path.write_text("hello"), "isyntax2raw"),
+    "huge.png": (huge_png, "limit of 178 megapixels.*vips"),
     "half.svs": (cut_short, "cut short"),
     "empty.svs": (lambda path: path.touch(), "empty"),
     "text.ndpi": (lambda path: path.write_text("hello"), "not in a format"),
@@ -85,6 +135,32 @@ def test_an_unusable_file_is_refused_by_name(tmp_path, name):
     write(tmp_path / name)
     with pytest.raises(SlideError, match=f"^{name}: .*{words}"):
         open_slide(tmp_path / name)
+
+
+def test_ycbcr_is_converted_and_planes_that_are_only_called_so_are_not(tmp_path):
+    ycbcr = np.asarray(Image.fromarray(RGB).convert("YCbCr"))
+    tifffile.imwrite(tmp_path / "a.tif", ycbcr, photometric="ycbcr", subsampling=(1, 1), compression="lzw")
+    for name, stored in (("b.tif", RGB), ("c.tif", ycbcr)):
+        planes = (imagecodecs.jpeg8_encode(np.pad(plane, ((0, 12), (0, 0))), 98) for plane in np.moveaxis(stored, 2, 0))
+        options = {"tile": (512, 512), "compression": "jpeg", "photometric": "rgb", "planarconfig": "separate"}
+        tifffile.imwrite(tmp_path / name, planes, shape=PLANES.shape, dtype="u1", **options)
+        with tifffile.TiffFile(tmp_path / name, mode="r+") as tiff:
+            tiff.pages[0].tags["PhotometricInterpretation"].overwrite(6)
+    for name in ("a.tif", "b.tif", "c.tif"):
+        assert np.abs(pixels(tmp_path / name)[0].astype(int) - RGB).mean() < 1.5
+
+
+def test_twelve_bits_in_a_png_and_cmyk_in_memory_are_rgb(tmp_path):
+    imagecodecs.imwrite(tmp_path / "a.png", np.rint(RGB * (4095 / 255)).astype("u2"))
+    assert np.array_equal(pixels(tmp_path / "a.png")[0], RGB)
+    assert np.array_equal(pixels_of(Image.fromarray(RGB).convert("CMYK")), RGB)
+
+
+def test_a_sparse_tiff_has_the_bounds_that_openslide_gives_it(tmp_path):
+    tiles = iter([b"", b"", b"", zlib.compress(RGB[:256, :256].tobytes())])
+    tifffile.imwrite(tmp_path / "a.tif", tiles, shape=(512, 512, 3), dtype="u1", tile=(256, 256), compression="zlib")
+    with open_slide(tmp_path / "a.tif") as slide:
+        assert slide.bounds == Box(256, 256, 512, 512)
 
 
 def assert_reads_as_openslide(path):

@@ -3,8 +3,9 @@ import numpy as np
 import pytest
 
 from tests.support import field
-from wsiseg.segmentation.appearance import field_appearance
+from wsiseg.segmentation.appearance import appearance, field_appearance
 from wsiseg.slides import tissue
+from wsiseg.slides.opening import open_slide
 
 
 def find_tissue(rgb, mpp):
@@ -23,6 +24,27 @@ def test_faint_blotches_on_glass_are_no_tissue_but_a_small_fragment_is():
     rgb[50:60, 50:60], rgb[200:206, 200:206] = (243, 235, 243), (215, 200, 225)
     found = tissue.find_stained(rgb, 8)
     assert found[200:206, 200:206].all() and not found[:100].any()
+
+
+def test_strong_dab_and_a_bright_counterstain_are_no_pen_but_a_marker_on_glass_is():
+    rgb = np.full((300, 400, 3), 240, np.uint8)
+    rgb[20:280, 20:200] = (150, 185, 205)
+    for row, colour in zip((40, 120, 200), [(5, 4, 4), (190, 110, 40), (80, 105, 170)], strict=True):
+        rgb[row : row + 60, 60:160] = colour
+    rgb[20:280, 300:340] = (20, 20, 20)
+    pen = tissue.find_pen(rgb, 8, "ihc")
+    assert not pen[:, :250].any() and pen[30:270, 305:335].all()
+
+
+def test_a_lone_nucleus_is_tissue():
+    rgb = cv2.circle(np.full((200, 200, 3), 240, np.uint8), (100, 100), 1, (180, 170, 215), -1)
+    assert tissue.find_stained(rgb, 1)[100, 100]
+
+
+def test_the_pale_tissue_of_a_real_ihc_scan_is_found(shared):
+    with open_slide(shared / "slides/luna-1065626.svs") as slide:
+        seen = appearance(slide, slide.mpp)
+    assert seen.assay == "ihc" and 0.007 < seen.tissue.mean() < 0.012 and not seen.pen.any()
 
 
 @pytest.mark.parametrize("colour", ["black", "green", "red"])

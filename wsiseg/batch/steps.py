@@ -10,6 +10,7 @@ from wsiseg.batch.finding import Inspection, Prepared
 from wsiseg.batch.worker_state import model_of, slide_of
 from wsiseg.batch.workspace import Workspace, workspace
 from wsiseg.cluster.slots import worker_slot
+from wsiseg.models.card import find_model
 from wsiseg.models.devices import choose_device
 from wsiseg.results.flags import quality_flags
 from wsiseg.results.journal import Content
@@ -18,6 +19,7 @@ from wsiseg.results.publishing import WORK
 from wsiseg.results.summary import Summary
 from wsiseg.segmentation.misread import misread_by_0_2
 from wsiseg.segmentation.plan import Survey
+from wsiseg.segmentation.scale_check import checked
 from wsiseg.segmentation.survey import survey
 from wsiseg.segmentation.tile import segment_tile
 from wsiseg.segmentation.whole import segmenter_for
@@ -32,9 +34,14 @@ def _survey(attempt: Attempt) -> Survey:
     return survey(slide, size, model_of(attempt).card, attempt.method, attempt.entry.roi, attempt.assay)
 
 
+def _checked_survey(attempt: Attempt) -> Survey:
+    """One network judges the pixel size, whatever the run's model and device."""
+    return checked(slide_of(attempt), _survey(attempt), segmenter_for(find_model("compact"), "cpu", threads=1))
+
+
 def inspect(attempt: Attempt) -> Inspection:
     """The survey alone, for a dry run."""
-    plan = _survey(attempt).plan
+    plan = _checked_survey(attempt).plan
     problems = [*quality_flags(plan, 0, {}, []).values(), *["Some pixels cannot be read."] * plan.met_unreadable]
     problems += outputs.ignored_mpp(plan.mpp_source, plan.mpp, attempt.mpp)
     return Inspection((plan.canvas.right, plan.canvas.bottom), plan.mpp[0], plan.tissue_mm2, problems)
@@ -68,7 +75,7 @@ def prepare(attempt: Attempt, watch: Stopwatch, provenance: Provenance) -> Prepa
     found = earlier = space.earlier_survey()
     if found is None or found.plan.met_unreadable:
         with watch("survey"):
-            found = _survey(attempt)
+            found = _checked_survey(attempt)
         if earlier is None or earlier.plan != found.plan:
             shutil.rmtree(space.folder, ignore_errors=True)
             space.folder.mkdir()

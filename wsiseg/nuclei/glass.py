@@ -122,4 +122,4 @@ def balance(rgb: NDArray[np.uint8], glass: Glass) -> NDArray[np.uint8]:
 def _table(glass: Glass) -> NDArray[np.uint8]:
     channels = glass[:1] if len(set(glass)) == 1 else glass  # One table for all three is faster.
     scaled = np.arange(256)[:, None, None] * (BACKGROUND / np.array(channels))
-    return np.rint(scaled).clip(0, 255).astype(np.uint8)
+    return np.asarray(np.rint(scaled).clip(0, 255), np.uint8)

@@ -87,7 +87,7 @@ def _runs(line: Mask) -> list[tuple[int, int]]:
 def _islands(grid: Mask, box: Box) -> Iterator[Box]:
     """The parts of a box that straight lanes of glass separate."""
     own = grid[box.within()]
-    rows, columns = _runs(own.any(1)), _runs(own.any(0))
+    rows, columns = _runs(own.max(1)), _runs(own.max(0))
     if len(rows) == len(columns) == 1:
         yield _around(grid, box)
     elif len(rows) > 1:

@@ -14,9 +14,10 @@ import numpy as np
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Box
 from wsiseg.models.architectures import STRIDE
+from wsiseg.models.decoding import decode
 from wsiseg.segmentation.appearance import spread_boxes, stain_matrix
 from wsiseg.segmentation.plan import TISSUE, Survey
-from wsiseg.segmentation.tile import Segmenter, decode
+from wsiseg.segmentation.tile import Segmenter
 from wsiseg.slides.pixel_size import MAX_COARSENESS_MPP
 from wsiseg.slides.slide import Slide, View
 
@@ -63,7 +64,7 @@ class Verdict:
 
 
 def checked(slide: Slide, survey: Survey, segmenter: Segmenter) -> Survey:
-    """The survey with its `likely_mpp`. A size that is clearly off by four or more is refused, but a manifest's never."""
+    """The survey with its `likely_mpp`. A size clearly off by four or more is refused, but never a manifest's."""
     plan, verdict = survey.plan, judge(slide, survey, segmenter)
     if verdict.factor == 1:
         return survey
@@ -92,7 +93,7 @@ def judge(slide: Slide, survey: Survey, segmenter: Segmenter) -> Verdict:
         return find(other, theirs).gain_over(find(step, own))
 
     def climb(step: int, direction: int) -> int:
-        while step + direction in STEPS and gain(step, step + direction) > (MIN_GAIN if step == 0 else 0):
+        while step + direction in STEPS and gain(step, step + direction) > (MIN_GAIN if abs(step) < 2 else 0):
             step += direction
         return step
 

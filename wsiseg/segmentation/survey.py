@@ -23,8 +23,6 @@ from wsiseg.slides.tissue import Mask
 
 TISSUE_MARGIN_UM = 24
 
-model_view = view_at
-
 
 def survey(
     slide: Slide,

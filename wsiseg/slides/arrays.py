@@ -26,7 +26,7 @@ def not_brightfield(name: str, cause: str) -> SlideError:
 def several_scenes(name: str, count: int) -> SlideError:
     return SlideError(
         f"{name}: holds {count} scenes or time points. Export each one to a file of its own, "
-        "for example with `bfconvert -series 0`."
+        "for example with `bioformats2raw FILE scene0.ome.zarr --series 0`."
     )
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import cv2
@@ -59,10 +59,7 @@ class _Pyramid:
 
     def add(self, image: Stored, scale: Pair) -> None:
         finer = Slide(self.slide.name, self.slide.reader, list(self.slide.levels))
-        # What the slide fills of this image. A last, partial pixel would be mixed with padding.
-        width, height = (
-            max(int(side / step + 1e-6), 1) for side, step in zip(self.base.canvas[2:], scale, strict=True)
-        )
+        _, _, width, height = self._filled(scale)
         stored = image.canvas & Box(0, 0, width, height)
         lost = self._lost(image, scale)
         if lost:
@@ -115,12 +112,18 @@ class _Pyramid:
         is_usual = possible[0] == (whole, whole) and self._fits(image, possible[0])
         if image.is_level and is_usual and not may_be_padded:
             return possible[0]
-        spots = _detailed_spots(image)
-        if not spots:  # Nothing is misplaced on blank glass, but a large image may have tissue that was not hit.
+        spots_in = _spot_finder(image)
+        spots = [spots_in(self._filled(scale)) for scale in possible]
+        if not any(spots):  # Nothing is misplaced on blank glass, but a large image may have tissue that was not hit.
             is_blank = image.width * image.height <= SMALL_PIXELS
             return possible[0] if image.is_level and (is_usual or is_blank) else None
-        agreement = [self._agreement(spots, scale) for scale in possible]
+        agreement = list(map(self._agreement, spots, possible))
         return possible[int(np.argmax(agreement))] if max(agreement) > MIN_CORRELATION else None
+
+    def _filled(self, scale: Pair) -> Box:
+        """What the slide fills of an image at a scale. A last, partial pixel would be mixed with padding."""
+        width, height = (int(side / step + 1e-6) for side, step in zip(self.base.canvas[2:], scale, strict=True))
+        return Box(0, 0, max(width, 1), max(height, 1))
 
     def _excess(self, image: Stored, scale: Pair) -> Pair:
         """By how many of its own pixels an image is wider and higher than the slide would be at a scale."""
@@ -140,7 +143,7 @@ class _Pyramid:
         for box, rgb in spots.items():
             theirs, ours = _green(view.read(box, [])), _green(rgb)
             total += float(np.corrcoef(theirs.ravel(), ours.ravel())[0, 1]) if theirs.std() > 0 else 0
-        return total / len(spots)
+        return total / max(len(spots), 1)
 
 
 def slide_from(name: str, reader: str, images: Sequence[Stored]) -> tuple[Slide, list[Stored]]:
@@ -175,8 +178,8 @@ def _green(rgb: Rgb) -> Rgb:
     return np.asarray(cv2.blur(rgb[..., 1], (2, 2)), np.uint8)
 
 
-def _detailed_spots(image: Stored) -> dict[Box, Rgb]:
-    """A few squares with detail, far from the origin, where a wrong scale shows most."""
+def _spot_finder(image: Stored) -> Callable[[Box], dict[Box, Rgb]]:
+    """Finds a few squares with detail in a part of an image, far from the origin, where a wrong scale shows most."""
     view = View(Slide("", "", [Level(image.width, image.height, (1, 1), image.readers[1])]), (1, 1))
     if image.width * image.height <= SMALL_PIXELS:
         whole = view.read(image.canvas, [])
@@ -190,6 +193,7 @@ def _detailed_spots(image: Stored) -> dict[Box, Rgb]:
         corners = (shares * (image.width - SPOT_PX, image.height - SPOT_PX)).astype(int).tolist()
         boxes, read = [Box(x, y, x + SPOT_PX, y + SPOT_PX) & image.canvas for x, y in corners], view.read
 
+    @cache
     def detailed(box: Box) -> Rgb | None:
         with suppress(UnreadableRegionError):
             rgb = read(box)
@@ -199,8 +203,12 @@ def _detailed_spots(image: Stored) -> dict[Box, Rgb]:
                 return rgb
         return None
 
-    boxes.sort(key=lambda box: -math.hypot(box.left, box.top))
-    return dict(islice(((box, rgb) for box in boxes if (rgb := detailed(box)) is not None), SPOTS))
+    def spots_in(part: Box) -> dict[Box, Rgb]:
+        within = sorted((box & part for box in boxes), key=lambda box: -math.hypot(box.left, box.top))
+        large = (box for box in within if min(box.shape) >= min(SPOT_PX // 2, *part.shape))
+        return dict(islice(((box, rgb) for box in large if (rgb := detailed(box)) is not None), SPOTS))
+
+    return spots_in
 
 
 def _is_detailed(green: Rgb) -> bool:

@@ -18,7 +18,7 @@ FULL_RANGE = (0, 255, 128, 255, 128, 255)
 def white_of(samples: NDArray[Any]) -> int:
     """The largest value that 16-bit samples can have. Cameras fill 10, 12 or 14 bits, and files seldom say so."""
     brightest = samples.max(initial=0, where=samples < 65535)  # That value marks what was not scanned.
-    return next(2**bits - 1 for bits in CAMERA_BITS if 0 < brightest < 2**bits or bits == 16)
+    return next((1 << bits) - 1 for bits in CAMERA_BITS if 0 < brightest < 1 << bits or bits == 16)
 
 
 def to_bytes(samples: NDArray[Any], white: int) -> NDArray[np.uint8]:

@@ -51,7 +51,8 @@ class SeriesArray:
 
 def check_complete(name: str, page: TiffPage) -> None:
     """Refuse a page whose pixels run past the end of its file."""
-    if not page.dataoffsets or np.add(page.dataoffsets, page.databytecounts).max() > page.parent.filehandle.size:
+    ends = np.add(page.dataoffsets, page.databytecounts) * np.greater(page.databytecounts, 0)
+    if not page.dataoffsets or ends.max() > page.parent.filehandle.size:
         raise SlideError(f"{name}: the file is cut short. Copy it again, or wait until its copying ends.")
 
 
@@ -90,6 +91,6 @@ def tile_readers(page: TiffPage, tiles: Tiles | None) -> dict[int, Reader]:
         return {}
 
     def decode(data: bytes) -> Rgb:
-        return np.asarray(page.decode(data, 0)[0], np.uint8)[0]
+        return np.asarray(page.decode(data, 0)[0], np.uint8).squeeze(0)
 
     return {1: tiles.reader(decode)}
