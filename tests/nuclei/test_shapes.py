@@ -10,7 +10,8 @@ from tests.support import field, shapes_from
 from wsiseg.geometry import Box
 from wsiseg.measurements import morphometry
 from wsiseg.measurements.inputs import Shaped
-from wsiseg.nuclei.shapes import paint
+from wsiseg.nuclei.instances import Instances, extents
+from wsiseg.nuclei.shapes import enlarge, paint
 
 
 def measured(labels, mpp=(1, 1)):
@@ -33,6 +34,16 @@ def test_a_ragged_mask_gives_one_solid_piece_and_a_valid_outline(seed, smoothnes
     assert np.array_equal(solid, ndimage.binary_fill_holes(pieces == np.bincount(pieces.ravel())[1:].argmax() + 1))
     polygon = shapely.Polygon(measured(labels)[2])
     assert polygon.is_valid and polygon.area == pytest.approx(solid.sum(), rel=0.04)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([1, 1.5, 2, 4, 11]))
+def test_enlarged_neighbours_never_share_a_pixel(seed, scale):
+    noise = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(6, 40, 40)), (0, 3, 3))
+    labels, window = noise.argmax(0).astype(np.int32), Box(0, 0, 40, 40)
+    found, chosen = Instances(labels, np.where(labels, 3, -1).astype(np.float32), np.ones(6)), np.unique(labels)[1:]
+    canvas = window.scale(scale, scale)
+    shapes = enlarge(found, chosen, extents(labels, 5)[chosen, :4], window, (scale, scale), canvas)
+    assert 0 < np.count_nonzero(paint(shapes, chosen, canvas)) == (shapes.runs[:, 2] - shapes.runs[:, 1]).sum()
 
 
 def test_outlines_follow_pixel_corners():

@@ -118,7 +118,7 @@ def test_redrawn_regions_give_what_a_new_run_would(run, tmp_path, monkeypatch):
         # The network sees a smaller window in a new run, which can move its probabilities a little.
         pd.testing.assert_frame_equal(kept.table().to_pandas(), fresh.table().to_pandas(), atol=0.01)
         assert np.array_equal(kept.mask()[:], fresh.mask()[:]) and kept.summary.nuclei
-        assert kept.summary.figures == pytest.approx(fresh.summary.figures, rel=1e-3)
+        pd.testing.assert_series_equal(*(pd.Series(each.summary.figures) for each in (kept, fresh)), rtol=1e-3)
         pd.testing.assert_frame_equal(*(pd.read_csv(each.folder / "regions.csv") for each in (kept, fresh)), rtol=1e-3)
         exported = [shapely.geometry.shape(each["geometry"]) for each in features(kept.folder / "nuclei.geojson.zip")]
         assert shapely.equals(exported, outlines(fresh.table())).all()
