@@ -60,12 +60,12 @@ def test_copies_share_one_result_and_count_once(run, slides, results, tiles_segm
     assert f"3 done; {found[0].summary.nuclei} nuclei" in cli("status", results)
 
 
-@pytest.mark.parametrize("column", ["roi", "truth", "mpp"])
-def test_copies_with_their_own_regions_truth_or_pixel_size_are_separate(run, slides, results, tmp_path, column):
+@pytest.mark.parametrize("column", ["roi", "truth", "mpp", "assay"])
+def test_copies_with_their_own_regions_or_settings_are_separate(run, slides, results, tmp_path, column):
     shutil.copy(slides / "a.svs", slides / "b.svs")
     write_annotations(tmp_path / "roi.geojson", (shapely.box(0, 0, 128, 160), {"name": "left"}))
     Image.fromarray(field(512)[1][:160, :256].astype("u2")).save(tmp_path / "truth.png")
-    cell = {"roi": "roi.geojson", "truth": "truth.png", "mpp": "0.27"}[column]
+    cell = {"roi": "roi.geojson", "truth": "truth.png", "mpp": "0.27", "assay": "IHC"}[column]
     (tmp_path / "m.csv").write_text(f"slide,{column}\nslides/a.svs,\nslides/b.svs,{cell}\n")
     [plain, _] = run(slides)
     for _ in range(2):
@@ -73,7 +73,8 @@ def test_copies_with_their_own_regions_truth_or_pixel_size_are_separate(run, sli
         assert a.folder != b.folder and listed(results, "duplicate_of")[0][1:] == ("done", "")
         assert [row.counts for row in read_ledger(results)] == [True, True]
         assert (a.summary.nuclei, a.summary.scores, a.summary.regions) == (plain.summary.nuclei, {}, [])
-        assert {"roi": b.summary.regions, "truth": b.summary.scores, "mpp": b.summary.mpp == 0.27}[column]
+        own = b.summary
+        assert {"roi": own.regions, "truth": own.scores, "mpp": own.mpp == 0.27, "assay": own.assay == "ihc"}[column]
 
 
 def test_an_unmounted_share_leaves_the_results_listed(run, slides, results, tmp_path):
@@ -229,3 +230,16 @@ def test_a_run_that_waits_for_a_lock_says_so(run, slides, monkeypatch):
     monkeypatch.setattr(runner, "PATIENCE_S", 0)
     monkeypatch.setattr(locks.log, "warning", lambda text, *values: (said.append(text % values), lock.release()))
     assert run(slides) == [first] and f"delete {first.folder / locks.LOCK}" in said[0]
+
+
+def test_a_dry_run_knows_moved_slides_and_writes_nothing(run, slides, results):
+    run(slides)
+    (slides / "a.svs").rename(slides / "b.svs"), scan(slides / "c.svs", 1)
+    before = {path: path.stat().st_mtime_ns for path in results.rglob("*")}
+    assert "1 ready, 1 done, 0 refused" in cli("run", slides, "-o", results, "--dry-run", "--workers", 1)
+    assert before == {path: path.stat().st_mtime_ns for path in results.rglob("*")}
+
+
+def test_the_qupath_project_gets_the_pixel_size_that_was_used_and_the_assay(run, results, tmp_path):
+    run(write_svs(tmp_path / "a.svs", field(256)[0], mpp=1000), mpp=0.26, assay="ihc")
+    assert (results / "qupath_slides.tsv").read_text().split()[3:] == ["a.svs", "ihc", "0.26", "0.26"]

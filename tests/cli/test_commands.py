@@ -76,4 +76,4 @@ def test_real_slides(shared, tmp_path):
     copy, skin, carcinoma, lymphoid, ihc, glass = (result.summary for result in results_in(tmp_path))
     assert copy.nuclei == pytest.approx(skin.nuclei, rel=0.05) and glass.status == "empty"
     assert carcinoma.figures["median_area_um2"] > 1.5 * lymphoid.figures["median_area_um2"] and lymphoid.nuclei > 5000
-    assert "not H&E" in ihc.flags and ihc.nuclei > 500 and not (skin.flags | carcinoma.flags | lymphoid.flags)
+    assert ihc.assay == "ihc" and ihc.nuclei > 500 and not (skin.flags | carcinoma.flags | lymphoid.flags)

@@ -218,10 +218,12 @@ class Places:
         return summary is not None and _same_nuclei(listing.analysis, own_listing(folder, summary).analysis)
 
     def _agrees(self, listing: Listing, other: Listing) -> bool:
-        """Whether two paths ask for one analysis. A run that names no true nuclei says nothing about them."""
+        """Whether two paths ask for one analysis. Another run may have been silent on true nuclei or the assay."""
         ours, theirs = listing.analysis, other.analysis
-        is_silent = other.path not in self._entries and None in (ours.truth, theirs.truth)
-        return _same_nuclei(ours, theirs) and (ours.truth == theirs.truth or is_silent or self._has_moved(other))
+        if other.path in self._entries:
+            return ours == theirs
+        has_other_truth = ours.truth != theirs.truth and None not in (ours.truth, theirs.truth)
+        return _same_nuclei(ours, theirs) and (not has_other_truth or self._has_moved(other))
 
     def _will_change(self, other: Listing) -> bool:
         """Whether this run has yet to record another analysis for it."""
@@ -247,11 +249,12 @@ class Places:
 
 def _analysis(entry: Entry, listing: Listing) -> Analysis:
     truth = printable(entry.truth) if entry.truth else "" if entry.truth_problem else listing.analysis.truth
-    return Analysis(regions=regions_checksum(entry), truth=truth, mpp=entry.mpp, assay=entry.assay)
+    assay = None if entry.assay == "auto" else entry.assay
+    return Analysis(regions=regions_checksum(entry), truth=truth, mpp=entry.mpp, assay=assay)
 
 
 def _same_nuclei(one: Analysis, other: Analysis) -> bool:
-    assays = {one.assay, other.assay} - {None, "auto"}
+    assays = {one.assay, other.assay} - {None}
     return (one.regions, one.mpp) == (other.regions, other.mpp) and len(assays) < 2
 
 

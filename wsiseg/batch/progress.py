@@ -15,6 +15,7 @@ from wsiseg.batch.ending import Ending
 
 RUNS = ".runs"
 SAVE_EVERY_S = 2
+SILENCE_S = 120
 
 
 class Progress(BaseModel):
@@ -64,13 +65,20 @@ def progress_file(results: Path) -> Iterator[ProgressFile]:
         path.with_suffix(".lock").unlink(missing_ok=True)
 
 
+def _is_live(path: Path) -> bool:
+    try:
+        with FileLock(path.with_suffix(".lock"), timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # The folder is read-only, so only the file's age can tell.
+        return time.time() - path.stat().st_mtime < SILENCE_S
+
+
 def live_runs(results: Path) -> list[Progress]:
     found = []
     for path in sorted((results / RUNS).glob("*.json")):
-        try:
-            with FileLock(path.with_suffix(".lock"), timeout=0):
-                continue
-        except (Timeout, PermissionError):
-            with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError):
+            if _is_live(path):
                 found.append(Progress.model_validate_json(path.read_bytes()))
     return found

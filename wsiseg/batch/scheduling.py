@@ -187,6 +187,10 @@ class _Call:
             f"{type(task).__name__}-{uuid.uuid4().hex}",
         )
 
+    def __dask_tokenize__(self) -> str:
+        """Dask would otherwise pickle the call several times over to name it."""
+        return self.key
+
     def run(self) -> None:
         from distributed import get_worker
 

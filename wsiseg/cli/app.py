@@ -37,7 +37,7 @@ def _version(wanted: bool) -> None:
 def _options(
     version: Annotated[bool, typer.Option("--version", callback=_version, help="Print the version.")] = False,
 ) -> None:
-    """Find every nucleus in H&E whole-slide images. Start with: wsiseg run slides/"""
+    """Find every nucleus in H&E and IHC whole-slide images. Start with: wsiseg run slides/"""
 
 
 def main() -> None:
