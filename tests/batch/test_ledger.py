@@ -191,7 +191,8 @@ def test_an_upgrade_keeps_finished_slides_until_overwrite(run, slides, results, 
         for module in ("runner", "worker_state"):
             monkeypatch.setattr(f"wsiseg.batch.{module}.find_model", lambda _: newer)
     else:
-        monkeypatch.setitem(ARCHITECTURES, "compact", dataclasses.replace(ARCHITECTURES["compact"], tile_size=1536))
+        card = find_model("compact").card
+        monkeypatch.setitem(ARCHITECTURES, card.architecture, dataclasses.replace(card.needs, tile_size=1536))
     scan(slides / "b.svs", 1)
     kept, new = run(slides)
     assert kept == old and new.summary.status == "done" and len(tiles_segmented) == 2
