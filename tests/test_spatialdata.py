@@ -52,5 +52,6 @@ def test_napari_opens_the_mask_as_labels_and_writes_nothing(sample):
 
     before = set(sample.folder.parent.iterdir())
     [(levels, options, kind)] = napari_get_reader(str(sample.folder / "nuclei.ome.zarr"))()
-    assert kind == "labels" and list(options["scale"]) == [0.25, 0.25] and np.array_equal(levels[0], sample.mask())
+    assert kind == "labels" and list(options["scale"]) == [0.25, 0.25]
+    assert np.array_equal(np.asarray(levels[0]), sample.mask()[:])
     assert set(sample.folder.parent.iterdir()) == before

@@ -12,8 +12,6 @@ from wsiseg.cli.console import plain
 from wsiseg.cli.scores import print_by_centres, print_scores
 from wsiseg.errors import UsageError
 
-__all__ = ["evaluate", "print_scores"]
-
 
 def evaluate(
     data: options.Data,

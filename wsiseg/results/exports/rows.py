@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from wsiseg.errors import SlideError
 from wsiseg.geometry import Box, Pair
 from wsiseg.measurements.registry import COLUMNS
+from wsiseg.results.cases import said
 from wsiseg.results.geojson import CELL_OUTLINE
 from wsiseg.results.result import Result
 from wsiseg.results.summary import TABLE, Summary
@@ -64,8 +65,7 @@ def _completed(result: Result, batch: pa.RecordBatch, cell_radius_um: float | No
 
 def _cases(summary: Summary, batch: pa.RecordBatch) -> pa.Array:
     """That of the first TMA core with a case that holds the nucleus; else the manifest's; else null."""
-    typed = (value.strip() for name, value in summary.columns.items() if name.strip().casefold() == "case")
-    slides_case = pa.scalar(next(typed, "") or None, pa.string())
+    slides_case = pa.scalar(said(summary, "case") or None, pa.string())
     cores = {region.name: region.case for region in summary.regions if region.case}
     if not cores or "regions" not in batch.schema.names:
         return pa.repeat(slides_case, len(batch))
