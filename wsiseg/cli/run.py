@@ -65,7 +65,7 @@ def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
     counted = list({ending.folder: ending.summary for ending in endings if ending.summary.has_results}.values())
     if outdated := sum(ending.is_outdated for ending in endings):
         print(
-            f"Kept the results of {outdated:,} slide{'s' * (outdated > 1)} that have the weights or defaults of an "
+            f"Kept the results of {outdated:,} slide{'s' * (outdated > 1)}, made with the weights or defaults of an "
             "earlier release. They are not pooled with newer ones. To redo them, add --overwrite."
         )
     _print_pooled_scores(counted)
