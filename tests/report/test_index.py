@@ -61,12 +61,12 @@ def test_what_the_ledger_knows_shows_and_totals_keep_to_it(show, page):
         row("copy", 1000, duplicate_of="a", flags=BLUR),
         row("good", 200, flags=BLUR, review=review("accepted", "<u>sharp enough")),
         row("bad", 40, flags=BLUR, review=review("rejected", "folded")),
-        row("newer", 7000, weights="b"),
+        row("newer", 7000, weights="b", message="The review is damaged."),
         row("refused", 30, note=Note(status="failed", message="refused: was made with another --stain.")),
     )
     assert "0.5 µm/px, assumed" in line(page, "a") and "Duplicate of a" in line(page, "copy")
     assert "Accepted on 2026-01-02: <u>sharp enough" in line(page, "good") and "folded" in line(page, "bad")
-    assert "compact b" in line(page, "newer")
+    assert "compact b" in line(page, "newer") and "newer: The review is damaged." in page.text_content(".notes")
     assert page.locator(".concern li").all_inner_texts() == ["refused: was made with another --stain."]
     assert page.locator("#totals td.n:nth-child(4)").all_inner_texts() == ["1,230", "7,000"]
     assert "Left out: 1 duplicate and 1 rejected slide." in page.inner_text("#totals")
@@ -80,7 +80,7 @@ def test_cases_stand_side_by_side(show, page, monkeypatch):
     he, ihc = page.locator("table.cases").all()
     assert he.locator("tbody tr").count() == 1
     first, second, membranous = ihc.locator("tbody tr").all()
-    assert first.inner_text().split()[:5] == ["007", "a,", "b", "4,000", "40.0%"]
+    assert first.inner_text().split()[:5] == ["007", "a", "b", "4,000", "40.0%"]
     lengths = [each.locator(".track i").first.bounding_box()["width"] for each in (first, second)]
     assert lengths[0] == pytest.approx(2 * lengths[1], abs=1)
     assert first.locator(".track").first.locator("b").count() == 2

@@ -66,6 +66,7 @@ KINDS = flags.KINDS | {
     "pending": (Seriousness.NOTE, "If no run is at work, run the same command again: it carries on where it stopped."),
     "assumed pixel size": (Seriousness.NOTE, "Check it against the scanner's."),
     "not seen": (Seriousness.NOTE, "To drop their rows, use wsiseg forget with --unseen."),
+    "remarks": (Seriousness.NOTE, ""),
 }
 # Of equally serious concerns, the earlier comes first.
 TITLES = {
@@ -85,6 +86,7 @@ TITLES = {
     "pen": "Pen or ink was left out",
     "not scored": "Not scored against true nuclei",
     "not seen": "Not seen by the last run",
+    "remarks": "Other remarks",
 }
 
 
@@ -105,8 +107,16 @@ def _own_words(summary: Summary) -> dict[str, str]:
     if confidence is not None and confidence < LOW_CONFIDENCE:
         found["low confidence"] = f"Its mean confidence in these nuclei is {confidence:.2f}, on a scale of 0 to 1."
     if summary.mpp_source == "option":
-        found["assumed pixel size"] = f"The file has none to believe, so --mpp gave {number(summary.mpp)} µm/px."
+        found["assumed pixel size"] = f"The file gives no usable pixel size, so --mpp gave {number(summary.mpp)} µm/px."
     return found
+
+
+def _remarks(summary: Summary) -> str:
+    """What its message says beyond its concerns."""
+    rest = summary.message
+    for told in (*summary.flags.values(), _own_words(summary).get("empty", "")):
+        rest = rest.replace(told, "")
+    return rest.strip()
 
 
 def of_slide(summary: Summary) -> list[Concern]:
@@ -125,6 +135,8 @@ def of_batch(rows: Sequence[Row]) -> list[list[Concern]]:
             words[ATTEMPT_FAILED] = without_name(row.note.message, row.name)
         if index in unusual:
             words["unusual"] = " ".join(unusual[index])
+        if row.summary.has_results and (remarks := _remarks(row.summary)):
+            words["remarks"] = remarks
         if not row.seen:
             words["not seen"] = ""
         found.append(_ranked(words))

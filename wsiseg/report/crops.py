@@ -3,6 +3,7 @@
 from collections import defaultdict
 from math import ceil
 
+import cv2
 import numpy as np
 
 from wsiseg.geometry import Box
@@ -28,13 +29,16 @@ HOT_SPOT_PX = 1300
 
 def areas(slide: Slide, tally: Tally) -> list[Picture]:
     """Dense, typical and doubtful areas that do not overlap."""
-    ground, counts = tally.ground, tally.counts.ravel()
-    by_count = np.argsort(counts, kind="stable")[-np.count_nonzero(counts) :]
-    median = counts[by_count[np.searchsorted(np.cumsum(counts[by_count]), counts.sum() / 2)]]
+    ground, own = tally.ground, tally.counts.ravel()
+    # For each cell of the grid, the sums over a crop that is centred on it.
+    cells = (2 * round((CROP_UM / 1000 / tally.cell_mm2**0.5 - 1) / 2) + 1,) * 2
+    counts, doubts = (cv2.boxFilter(grid, -1, cells, normalize=False).ravel() for grid in (tally.counts, tally.doubts))
+    by_count = np.flatnonzero(own)[np.argsort(counts[own > 0], kind="stable")]
+    median = counts[by_count[np.searchsorted(np.cumsum(own[by_count]), own.sum() / 2)]]
     rankings = {
         "Dense": -counts[by_count],
         "Typical": np.abs(counts[by_count] - median),
-        "Doubtful": -(tally.doubts.ravel() / (counts + 3))[by_count],
+        "Doubtful": -(doubts / (counts + 10))[by_count],
     }
     found: list[Picture] = []
     for title, ranking in [*rankings.items()] * (2 if len(by_count) > CELLS_FOR_TWO else 1):

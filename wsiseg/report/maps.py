@@ -10,12 +10,16 @@ from wsiseg.report.frames import Picture, frame, jpeg, picture, shrunk, svg_path
 from wsiseg.results import colours
 from wsiseg.results.ground import Ground
 from wsiseg.results.tally import Tally
+from wsiseg.segmentation.membership import members
 from wsiseg.segmentation.plan import GLASS, NEAR_TISSUE, PEN, Survey
 
 OVERVIEW_PX = 900
 THUMBNAIL_PX = 160
 MAX_UNREADABLE = 2000
 MAX_NAMED_REGIONS = 12
+# A cell of the density grid is probed this often along each side, and counts as at least this much analysed.
+PROBES = 3
+LEAST_SHARE = 0.2
 
 
 def _shown(ground: Ground, image: NDArray[np.uint8]) -> NDArray[np.uint8]:
@@ -39,8 +43,23 @@ def overview(survey: Survey, ground: Ground, unreadable: list[Box]) -> Picture:
     return picture(rgb, ground.shown, ground.mpp) | {"unreadable": unreadable[:MAX_UNREADABLE]}
 
 
+def _share_in_regions(tally: Tally) -> NDArray[np.float64]:
+    """Of each cell of the density grid. Without it, density would seem to fall towards a region's edge."""
+    ground, (rows, columns) = tally.ground, tally.counts.shape
+    if not ground.regions:
+        return np.ones((rows, columns))
+    left, top, right, bottom = ground.shown
+    x = left + (np.arange(columns * PROBES) + 0.5) * (right - left) / (columns * PROBES)
+    y = top + (np.arange(rows * PROBES) + 0.5) * (bottom - top) / (rows * PROBES)
+    is_inside = np.zeros(len(x) * len(y))
+    is_inside[members([region.polygon for region in ground.regions], np.tile(x, len(y)), y.repeat(len(x))).rows] = 1
+    return np.asarray(is_inside.reshape(rows, PROBES, columns, PROBES).mean((1, 3)))
+
+
 def density_map(tally: Tally) -> Picture:
-    ground, density = tally.ground, cv2.GaussianBlur(tally.counts / tally.cell_mm2, (0, 0), 0.6)
+    ground = tally.ground
+    counts, analysed = (cv2.GaussianBlur(grid, (0, 0), 0.6) for grid in (tally.counts, _share_in_regions(tally)))
+    density = counts / (tally.cell_mm2 * analysed.clip(LEAST_SHARE))
     top = float(f"{max(np.percentile(density[tally.counts > 0], 99), 1):.2g}")
     ratio = OVERVIEW_PX / 2 / max(density.shape)
     levels = cv2.resize((255 * density / top).clip(0, 255).astype(np.uint8), None, fx=ratio, fy=ratio)
@@ -53,8 +72,10 @@ def regions_in(ground: Ground, box: Box) -> dict[str, str]:
         return {"edges": "", "outside": ""}
     # Edges that the clipping makes then fall outside the picture.
     around = shapely.box(*box.grow(max(box.shape) // 20 + 1))
-    parts = shapely.intersection([region.polygon for region in ground.regions], around).tolist()
-    return {"edges": svg_path(parts, box), "outside": svg_path([around - shapely.union_all(parts)], box)}
+    polygons = np.array([region.polygon for region in ground.regions])
+    near = polygons[shapely.intersects(polygons, around)]
+    edges, outside = shapely.intersection(near, around).tolist(), around - shapely.union_all(near)
+    return {"edges": svg_path(edges, box), "outside": svg_path([outside], box)}
 
 
 def region_names(ground: Ground) -> list[Picture]:
