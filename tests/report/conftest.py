@@ -1,17 +1,6 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
 
-QUIET = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+from tests.chromium import browser as browser
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A slide's report, as a reader meets it."""
 
+import io
 import json
 import re
 import shutil
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import shapely
+from PIL import Image
 
 import wsiseg
 from tests.support import ROOT, field, outlines, spoil_tile, write_annotations, write_svs
@@ -174,8 +176,8 @@ def test_regions_are_drawn_and_the_rest_is_veiled(run, slide, page, tmp_path):
         assert "not analysed" in visit(page, result.folder)
         assert place_on(page, "#tissue .region", (0, 0, 512, 512)) == pytest.approx(box, abs=2)
         assert "<u>nest" in page.locator("#tissue .label").all_inner_texts()
-        veiled = "(veil, [x, y]) => veil.isPointInFill(new DOMPoint(x, y))"
-        assert [page.locator(".outside").first.evaluate(veiled, at) for at in ([20, 20], [200, 200])] == [True, False]
+        seen = np.asarray(Image.open(io.BytesIO(page.locator(".density .frame").screenshot())).convert("RGB"))
+        assert tuple(seen[20, 20]) == colours.OUTSIDE != tuple(seen[200, 200])
 
 
 def test_the_map_of_an_array(run, slide, page, tmp_path):

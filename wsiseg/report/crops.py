@@ -95,4 +95,4 @@ def outlined(crop: Picture, tally: Tally) -> Picture:
         {"type": cell_type, "grade": grade, "is_doubtful": doubtful, "path": "".join(paths)}
         for (cell_type, grade, doubtful), paths in rings.items()
     ]
-    return crop | {"outlines": outlines} | regions_in(tally.ground, box)
+    return crop | {"outlines": outlines, "regions": regions_in(tally.ground, box)}

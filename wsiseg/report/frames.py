@@ -62,6 +62,6 @@ def ring_path(vertices: NDArray[np.integer]) -> str:
 
 def svg_path(shapes: list[shapely.Geometry], box: Box) -> str:
     """Level-0 polygons as one SVG path, from the box's corner."""
-    simple = shapely.simplify(shapes, TOLERANCE * max(box.shape))
-    rings = shapely.get_rings(shapely.get_parts(simple))
+    simple = shapely.simplify(np.array(shapes, object), TOLERANCE * max(box.shape))
+    rings = shapely.get_rings(shapely.orient_polygons(shapely.get_parts(simple)))
     return "".join(ring_path(np.rint(shapely.get_coordinates(ring) - box[:2]).astype(int)) for ring in rings)

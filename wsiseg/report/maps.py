@@ -66,16 +66,12 @@ def density_map(tally: Tally) -> Picture:
     return picture(np.array(colours.ramp(256), np.uint8)[levels], ground.shown, ground.mpp) | {"top": top}
 
 
-def regions_in(ground: Ground, box: Box) -> dict[str, str]:
-    """SVG paths of the regions' edges in a box, and of what lies outside them all."""
-    if not ground.regions:
-        return {"edges": "", "outside": ""}
+def regions_in(ground: Ground, box: Box) -> str:
+    """The regions in a box as an SVG path. Its fill is their union, which would take long to compute."""
     # Edges that the clipping makes then fall outside the picture.
     around = shapely.box(*box.grow(max(box.shape) // 20 + 1))
-    polygons = np.array([region.polygon for region in ground.regions])
-    near = polygons[shapely.intersects(polygons, around)]
-    edges, outside = shapely.intersection(near, around).tolist(), around - shapely.union_all(near)
-    return {"edges": svg_path(edges, box), "outside": svg_path([outside], box)}
+    polygons = np.array([region.polygon for region in ground.regions], object)
+    return svg_path(shapely.intersection(polygons, around).tolist(), box)
 
 
 def region_names(ground: Ground) -> list[Picture]:

@@ -35,7 +35,8 @@ def draw(taken: dict[str, Any], tally: Tally, spacing_um: NDArray[np.float64], s
     """The pictures, with all that follows from the table drawn anew. No slide is read."""
     ground, dab, spot = tally.ground, summary.dab, summary.hot_spot
     return taken | {
-        "regions": maps.regions_in(ground, ground.shown) | {"names": maps.region_names(ground)},
+        "regions": maps.regions_in(ground, ground.shown),
+        "region_names": maps.region_names(ground),
         "array": maps.array_map(ground),
         "density": maps.density_map(tally) if summary.nuclei else None,
         "crops": [crops.outlined(crop, tally) for crop in taken.get("crops", [])],
