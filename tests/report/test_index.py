@@ -129,6 +129,7 @@ def test_a_run_writes_it(run, tmp_path, page):
     page.goto((results / "index.html").as_uri())
     assert page.inner_text("h1") == "monday" and page.inner_text("#tally").startswith("1 slide · 1 done · as of")
     assert names(page) == [NAME] and not page.locator("u, #cases").count()
+    page.wait_for_function("() => document.images[0].naturalWidth && !document.images[0].hidden")
     page.click(".slide a")
     page.click("text=All slides")
     assert page.inner_text("h1") == "monday"

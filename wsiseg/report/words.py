@@ -66,7 +66,8 @@ def capital(text: str) -> str:
 
 
 def share_of(cell_type: str) -> Figure:
-    return Figure(type_figure(cell_type, "percent"), capital(cell_type), "%", "of all nuclei")
+    note = "of all nuclei: carcinoma and normal glands alike" if cell_type == EPITHELIAL else "of all nuclei"
+    return Figure(type_figure(cell_type, "percent"), capital(cell_type), "%", note)
 
 
 def has_index(summary: Summary) -> bool:

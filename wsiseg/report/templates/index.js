@@ -43,6 +43,12 @@ filter.addEventListener("input", () => {
   sift();
 });
 addEventListener("beforeprint", () => document.querySelectorAll(".concern details").forEach(each => each.open = true));
+// The page may have been mailed without its thumbnails.
+for (const image of document.images) {
+  const hideIfMissing = () => image.hidden = image.complete && !image.naturalWidth && Boolean(image.currentSrc);
+  image.addEventListener("error", hideIfMissing);
+  hideIfMissing();
+}
 filter.value = state.get("filter") ?? "";
 sort();
 sift();
