@@ -103,12 +103,26 @@ def test_crops_are_marked_on_the_overview_and_their_outlines_lie_on_the_nuclei(s
     assert {shapely.Polygon(ring).wkt for ring in rings} == {each.wkt for each in outlines(sample.nuclei(box))}
 
 
-def test_types(sample, page, tmp_path):
-    folder, summary = copy_of(sample, tmp_path)
+def typed_copy(result, tmp_path):
+    folder, summary = copy_of(result, tmp_path)
     table, summary.types = pq.read_table(folder / TABLE), ("epithelial", "immune", "<u>own")
     types = pa.array(summary.types).take(np.array([0, 0, 1, 2])[np.arange(len(table)) % 4])
     pq.write_table(table.set_column(table.column_names.index("cell_type"), "cell_type", types), folder / TABLE)
     redraw(folder, summary)
+    return folder, summary
+
+
+def test_typed_ihc_leads_with_its_epithelial_cells(ihc, page, tmp_path):
+    folder, summary = typed_copy(ihc, tmp_path)
+    assert "500 neighbouring epithelial cells" in visit(page, folder)
+    assert f"{summary.figures['positive_percent_epithelial']:.1f}% of the epithelial cells" in page.inner_text(".lead")
+    assert strokes(page, "#nuclei .outline") <= set(colours.POSITIVITY.values())
+    page.check("#by-type")
+    assert strokes(page, "#nuclei .outline") == set(colours.type_colours(summary.types))
+
+
+def test_types(sample, page, tmp_path):
+    folder, summary = typed_copy(sample, tmp_path)
     assert "carcinoma and normal glands alike" in visit(page, folder) and not page.locator("u").count()
     share, density = summary.figures["immune_percent"], summary.figures["immune_per_mm2"]
     assert f"Immune\n{share:.1f}%" in page.inner_text(".cards")

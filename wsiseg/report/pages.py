@@ -12,7 +12,6 @@ from markupsafe import Markup, escape
 from wsiseg import files
 from wsiseg.report import concerns, words
 from wsiseg.report.ticks import ticks
-from wsiseg.report.words import number as number
 from wsiseg.results import colours
 from wsiseg.results.summary import DAB_OUTSIDE, PICTURES, REPORT, Summary
 from wsiseg.results.sums import type_figure
@@ -39,7 +38,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("wsiseg.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": number, "percent": words.percent, "counted": words.counted}
+    environment.filters |= {"number": words.number, "percent": words.percent, "counted": words.counted}
     environment.filters |= {"capital": words.capital, "css": colours.css, "code": _with_code, "breakable": _breakable}
     environment.globals |= {"words": words, "colours": colours, "type_colours": type_colours, "ticks": ticks}
     environment.globals |= {"type_figure": type_figure, "DAB_OUTSIDE": DAB_OUTSIDE}
