@@ -27,7 +27,7 @@ NO_CLASS = ["Nucleus", "nucleus"]
 
 
 class Outlines:
-    """Polygons, labelled from 1 in their order. A whole slide's wait in a nameless temporary file."""
+    """Polygons, labelled from 1 in order of falling area. A whole slide's wait in a nameless temporary file."""
 
     def __init__(self) -> None:
         self._file = tempfile.SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
@@ -36,6 +36,7 @@ class Outlines:
         self._starts = array("q", [0])
         self._bounds, self._areas, self._centres = array("d"), array("d"), array("d")
         self._classes: list[str] = []
+        self._places = np.zeros(0, np.intp)  # For each label, how many polygons were added before it.
 
     def __len__(self) -> int:
         return len(self._classes)
@@ -44,10 +45,15 @@ class Outlines:
         self._waiting.append(polygon)
         self._classes.append(sys.intern(kind))
         if len(self._waiting) == BATCH:
-            self.flush()
+            self._flush()
 
-    def flush(self) -> None:
+    def finish(self) -> None:
         """Call this after the last `add`."""
+        self._flush()
+        self._places = np.argsort(-np.frombuffer(self._areas), kind="stable")
+        self._bounds = array("d", np.reshape(self._bounds, (-1, 4))[self._places].tobytes())
+
+    def _flush(self) -> None:
         polygons, self._waiting = np.array(self._waiting, object), []
         for wkb in shapely.to_wkb(polygons):
             self._starts.append(self._starts[-1] + self._file.write(wkb))
@@ -56,7 +62,7 @@ class Outlines:
         self._centres.frombytes(shapely.get_coordinates(shapely.centroid(polygons)).tobytes())
 
     def points(self) -> Points:
-        return Points.of(np.array(self._centres), self._classes)
+        return Points.of(np.reshape(self._centres, (-1, 2))[self._places], np.array(self._classes, object)[self._places])
 
     @cached_property
     def _by_top(self) -> tuple[NDArray[np.intp], NDArray[np.float64], float]:
@@ -71,11 +77,12 @@ class Outlines:
         band = np.sort(order[slice(*np.searchsorted(tops, (box.top - tallest, box.bottom)))])
         left, _, right, bottom = np.frombuffer(self._bounds).reshape(-1, 4)[band].T
         near: NDArray[np.intp] = band[(left < box.right) & (right > box.left) & (bottom > box.top)]
-        return near[np.argsort(-np.frombuffer(self._areas)[near], kind="stable")]
+        return near
 
     def _polygon(self, index: int) -> shapely.Geometry:
-        self._file.seek(self._starts[index])
-        return shapely.from_wkb(self._file.read(self._starts[index + 1] - self._starts[index]))
+        place = self._places[index]
+        self._file.seek(self._starts[place])
+        return shapely.from_wkb(self._file.read(self._starts[place + 1] - self._starts[place]))
 
     def read(self, box: Box) -> Labels:
         """Where two overlap, the smaller is painted last and wins."""
@@ -119,7 +126,7 @@ class Drawn:
                 areas.append(each)
             else:
                 self.outlines.add(each.polygon, each.kind)
-        self.outlines.flush()
+        self.outlines.finish()
         areas = [area for area in areas if not self._is_our_hot_spot(area)]
         self.ignored = shapely.union_all(ignored) if ignored else None
         self.marked = self._marked(areas) if areas else None

@@ -32,8 +32,9 @@ def folder_of(output: Path) -> Path:
 
 
 def stored_identity(output: Path) -> str | None:
-    path = folder_of(output) / IDENTITY
-    return path.read_text() if path.exists() else None
+    """None if there is nothing to carry on from."""
+    folder = folder_of(output)
+    return (folder / IDENTITY).read_text() if (folder / IDENTITY).exists() and (folder / STATE).exists() else None
 
 
 def refuse_to_replace(output: Path, overwrite: bool) -> None:
