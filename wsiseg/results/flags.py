@@ -12,8 +12,8 @@ if TYPE_CHECKING:  # Pages explain flags without loading what finds them.
 BLURRED_SHARE = 0.2
 PEN_SHARE = 0.002
 # Nuclei with little haematoxylin still stand out if they are dark with eosin.
-WEAK_HAEMATOXYLIN = 0.3
-WEAK_STAINS = 0.6
+WEAK_HAEMATOXYLIN = 0.2
+WEAK_STAINS = 0.4
 # A median outside this range is no nucleus's, whatever the network makes of other pixel sizes.
 PLAUSIBLE_AREA_UM2 = (10, 130)
 MIN_NUCLEI = 30
