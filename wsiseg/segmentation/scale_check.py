@@ -26,15 +26,16 @@ PATCH_PX = 8 * STRIDE
 # A step doubles the pixel size.
 STEPS = range(-3, 4)
 SURE_CONFIDENCE = 0.5
-MIN_NUCLEI = 5
+MIN_NUCLEI, MIN_SHARE = 5, 0.01
 # Areas are in µm², of the nucleus that holds the median pixel of all nuclei.
-USUAL_AREA = 36
+USUAL_AREA = 39
 # How much an area that is nearer to the usual one counts beside the share, and by how much a step has to be better.
-AREA_WEIGHT, MIN_GAIN = 0.15, 0.13
-# Where next to nothing is found at the claimed size, a distant one has to show this share to be believed.
-MIN_DISTANT_SHARE = 0.03
-# A size is clearly wrong if one that is two or more steps away finds this many times as much, in this many nuclei.
-CLEAR_GAIN, CLEAR_NUCLEI = 2, 10
+AREA_WEIGHT = 0.25
+MIN_GAIN_UP, MIN_GAIN_DOWN = 0.14, 0.17
+# A size is clearly wrong if one that is two or more steps away finds this many times as much, and enough of it.
+CLEAR_GAIN, CLEAR_NUCLEI, CLEAR_SHARE = 3, 10, 0.02
+# With no step towards it, it has to find more, as fibres and granules pass for nuclei when they are much enlarged.
+DISTANT_SHARE, DISTANT_GAIN = 0.05, 8
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,11 @@ class Finding:
 
     def gain_over(self, other: "Finding") -> float:
         more = (self.share - other.share) / max(self.share, other.share, 1e-9)
-        return more + AREA_WEIGHT * (other.oddness - self.oddness) if self.nuclei >= MIN_NUCLEI else -1
+        return (
+            more + AREA_WEIGHT * (other.oddness - self.oddness)
+            if self.nuclei >= MIN_NUCLEI and self.share > MIN_SHARE
+            else -1
+        )
 
 
 @dataclass(frozen=True)
@@ -92,32 +97,29 @@ def judge(slide: Slide, survey: Survey, segmenter: Segmenter) -> Verdict:
         own, theirs = (PATCH_PX, 2 * PATCH_PX) if other > step else (2 * PATCH_PX, PATCH_PX)
         return find(other, theirs).gain_over(find(step, own))
 
-    def climb(step: int, direction: int) -> int:
-        while step + direction in STEPS and gain(step, step + direction) > (MIN_GAIN if abs(step) < 2 else 0):
+    def climb(direction: int) -> int:
+        step, needed = 0, MIN_GAIN_UP if direction > 0 else MIN_GAIN_DOWN
+        # From two steps on the claimed size is lost anyway, and any gain gives a likelier one.
+        while step + direction in STEPS and gain(step, step + direction) > (needed if abs(step) < 2 else 0):
             step += direction
         return step
 
-    # Half the size costs least to try. If it finds a good part of the nuclei, the claimed size is not too small.
+    def is_convincing(step: int) -> bool:
+        found = find(step, PATCH_PX)
+        is_plenty = found.nuclei >= CLEAR_NUCLEI and found.share > CLEAR_GAIN * claimed.share
+        return abs(step) >= 2 and is_plenty and found.share > CLEAR_SHARE
+
+    # Half the size costs least to try, and with the nuclei's area it rules out most errors.
     claimed, halved = find(0, PATCH_PX), find(-1, PATCH_PX // 2)
-    has_nuclei = claimed.nuclei >= 2 * MIN_NUCLEI
-    may_be_less = not has_nuclei or halved.share > 0.9 * claimed.share or claimed.area > 2 * USUAL_AREA
-    may_be_more = not has_nuclei or halved.share < 0.4 * claimed.share or claimed.area < USUAL_AREA / 2
-    step = (climb(0, -1) if may_be_less else 0) or (climb(0, 1) if may_be_more else 0)
-    if step == 0 and claimed.share < MIN_DISTANT_SHARE / CLEAR_GAIN:
-        distant = max(
-            STEPS, key=lambda each: find(each, PATCH_PX).share * (find(each, PATCH_PX).nuclei >= CLEAR_NUCLEI)
-        )
+    is_poor = claimed.nuclei < CLEAR_NUCLEI
+    may_be_less = is_poor or claimed.area > 1.5 * USUAL_AREA or halved.share > 1.2 * claimed.share
+    may_be_more = is_poor or claimed.area < USUAL_AREA / 1.7 or halved.share < 0.4 * claimed.share
+    step = (climb(-1) if may_be_less else 0) or (climb(1) if may_be_more else 0)
+    if step == 0 and claimed.share < DISTANT_SHARE / DISTANT_GAIN:  # Far from the truth there is no slope to climb.
+        distant = max(STEPS, key=lambda each: is_convincing(each) * find(each, PATCH_PX).share)
         found = find(distant, PATCH_PX)
-        if (
-            abs(distant) >= 2
-            and found.nuclei >= CLEAR_NUCLEI
-            and found.share > MIN_DISTANT_SHARE
-            and found.oddness < 0.6
-        ):
-            step = distant
-    best = find(step, PATCH_PX)
-    is_clear = abs(step) >= 2 and best.nuclei >= CLEAR_NUCLEI and best.share > CLEAR_GAIN * claimed.share
-    return Verdict(2.0**step, is_clear)
+        step = distant if is_convincing(distant) and found.share > DISTANT_SHARE and found.oddness < 0.6 else 0
+    return Verdict(2.0**step, is_convincing(step))
 
 
 class _Patches:
