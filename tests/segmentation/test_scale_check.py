@@ -8,7 +8,7 @@ from wsiseg.results.flags import Seriousness, explain
 @pytest.fixture
 def rgb(shared):
     """At 0.25 µm/px."""
-    return cv2.imread(shared / "nuclei/tnbc/images/02_1.png", cv2.IMREAD_COLOR_RGB)
+    return cv2.imread(shared / "nuclei/tnbc/images/09_1.png", cv2.IMREAD_COLOR_RGB)
 
 
 @pytest.mark.parametrize("claimed", [0.125, 0.5])

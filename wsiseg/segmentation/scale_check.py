@@ -99,9 +99,11 @@ def judge(slide: Slide, survey: Survey, segmenter: Segmenter) -> Verdict:
 
     def climb(direction: int) -> int:
         step, needed = 0, MIN_GAIN_UP if direction > 0 else MIN_GAIN_DOWN
-        # From two steps on the claimed size is lost anyway, and any gain gives a likelier one.
-        while step + direction in STEPS and gain(step, step + direction) > (needed if abs(step) < 2 else 0):
-            step += direction
+        while (further := step + direction) in STEPS:
+            # Once the claimed size is plainly lost, any gain gives a likelier one.
+            if gain(step, further) <= (0 if step and is_convincing(further) else needed):
+                break
+            step = further
         return step
 
     def is_convincing(step: int) -> bool:
