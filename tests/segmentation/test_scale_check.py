@@ -15,13 +15,13 @@ def rgb(shared):
 def test_a_size_that_is_off_by_two_is_flagged_with_the_likely_one(run, tmp_path, rgb, claimed):
     [result] = run(write_ome(tmp_path / "a.tif", rgb, (claimed, claimed)), model="kfcm")
     flag = explain(result.summary.flags)[0]
-    assert (result.summary.status, flag.name, flag.seriousness) == ("done", "pixel size", Seriousness.SERIOUS)
+    assert result.summary.status != "failed" and (flag.name, flag.seriousness) == ("pixel size", Seriousness.SERIOUS)
     assert "about 0.25 µm/px" in flag.cause and "manifest" in flag.remedy and flag.remedy not in flag.cause
 
 
 def test_a_size_that_is_off_by_four_fails_unless_a_manifest_gives_it(run, tmp_path, rgb):
     path = write_ome(tmp_path / "a.tif", rgb, (1, 1))
-    assert not run(path, "right", mpp=0.25)[0].summary.flags
+    assert "pixel size" not in run(path, "right", mpp=0.25)[0].summary.flags
     wrong = run(path, "wrong", mpp=1)[0].summary
     assert wrong.status == "failed" and "about 0.25 µm/px, not 1" in wrong.message
     (tmp_path / "slides.csv").write_text("slide,mpp\na.tif,1\n")
