@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEWER_PYTHON ?= python3.12
 BIN = .venv/bin
 INSTALL = install --quiet --constraint constraints.txt
 
@@ -12,8 +13,10 @@ demo: install
 test: .venv/test-tools
 	$(BIN)/pytest -n 2
 
-test-all: test .venv-tiatoolbox/installed .venv-snakemake/installed
+test-all: test .venv-tiatoolbox/installed .venv-snakemake/installed .venv-anndata/installed .venv-spatialdata/installed
 	$(BIN)/pytest -m long
+	.venv-anndata/bin/pytest tests/test_anndata.py
+	.venv-spatialdata/bin/pytest -p no:napari tests/test_spatialdata.py
 	.venv-tiatoolbox/bin/pytest tests/test_tiatoolbox.py
 
 lint: .venv/test-tools
@@ -38,6 +41,17 @@ lint: .venv/test-tools
 .venv-tiatoolbox/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --editable '.[tiatoolbox]' pytest hypothesis
+	touch $@
+
+.venv-anndata/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip $(INSTALL) --editable '.[anndata]' pytest hypothesis
+	touch $@
+
+# SpatialData's releases for Python 3.11 need an older Dask than ours.
+.venv-spatialdata/installed: pyproject.toml
+	$(NEWER_PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --editable '.[spatialdata]' squidpy napari-ome-zarr pytest hypothesis
 	touch $@
 
 .venv-snakemake/installed:

@@ -1,5 +1,6 @@
 """Times each way of calling wsiseg, on a small input and a large one: `python -m benchmarks.interfaces`."""
 
+import shutil
 import sys
 from pathlib import Path
 
@@ -40,7 +41,25 @@ def main() -> None:
         tuning = "--from", "compact", "--steps", 100, "-o", given.with_name("tuned.safetensors")
         show("train, 100 steps", *WSISEG, "train", slide, "--truth", given, *tuning)
         show("report", *WSISEG, "report", folder.parent)
-        show("export", *WSISEG, "export", folder.parent, "-o", fresh("export"))
+        for options in (["--to", "csv"], ["--to", "qupath", "--cell-radius", 5]):
+            show(f"export {options[1]}", *WSISEG, "export", folder.parent, "-o", fresh("export"), *options)
+        show("run, as IHC", *WSISEG, "run", slide, "-o", ihc := fresh("results"), "--assay", "ihc")
+        show("other thresholds", *WSISEG, "run", slide, "-o", ihc, "--assay", "ihc", "--dab-thresholds", "0.1,0.3,0.5")
+        typed = given.with_name("typed")
+        typed.mkdir()
+        shutil.copy(folder / "nuclei.geojson.zip", typed / f"{slide.stem}.geojson.zip")
+        show(
+            "train, types",
+            *WSISEG,
+            "train",
+            slide,
+            "--truth",
+            typed,
+            "--from",
+            "compact",
+            "-o",
+            typed / "t.safetensors",
+        )
         show("explain", *WSISEG, "explain", slide, "-o", given / "explain.png")
         show("wsiseg.segment", sys.executable, "-c", API, slide)
 

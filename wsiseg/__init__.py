@@ -1,4 +1,4 @@
-"""Finds every nucleus in H&E whole-slide images. docs/python.md describes what is exported here."""
+"""Finds, types and measures every nucleus in whole-slide images. docs/python.md describes what is exported here."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -62,7 +62,9 @@ class Outlines:
         self._centres.frombytes(shapely.get_coordinates(shapely.centroid(polygons)).tobytes())
 
     def points(self) -> Points:
-        return Points.of(np.reshape(self._centres, (-1, 2))[self._places], np.array(self._classes, object)[self._places])
+        return Points.of(
+            np.reshape(self._centres, (-1, 2))[self._places], np.array(self._classes, object)[self._places]
+        )
 
     @cached_property
     def _by_top(self) -> tuple[NDArray[np.intp], NDArray[np.float64], float]:
