@@ -10,6 +10,7 @@ from wsiseg.models.architectures import FEATURE_STEP
 from wsiseg.models.openvino_runtime import openvino, ops
 from wsiseg.models.program import Program, Step
 from wsiseg.models.unpooling import Unpool
+from wsiseg.nuclei.jit import jit
 from wsiseg.nuclei.stain import MAX_DENSITY
 
 # Seven bits: with eight, processors without VNNI saturate their 16-bit sums and give other nuclei.
@@ -95,10 +96,36 @@ def _folded(step: Step, weights: Weights) -> tuple[NDArray[Any], NDArray[Any]]:
     return kernel[used], bias[used]
 
 
+def _whole_numbers(kernel: NDArray[np.float32]) -> NDArray[np.int8]:
+    """Round so that the errors of neighbouring weights cancel, as neighbouring pixels are much alike."""
+    taps = kernel.shape[2] * kernel.shape[3]
+    groups = kernel.reshape(-1, taps if taps > 1 else kernel.shape[1])
+    return _rounded_by_rows(np.ascontiguousarray(groups, np.float32)).reshape(kernel.shape)
+
+
+@jit
+def _rounded_by_rows(rows: NDArray[np.float32]) -> NDArray[np.int8]:
+    """Each row keeps its sum to within a half. The values that were nearest to going the other way do so."""
+    counts = np.empty(rows.shape, np.int8)
+    for i in range(len(rows)):
+        error = 0.0
+        for j in range(rows.shape[1]):
+            counts[i, j] = np.rint(rows[i, j])
+            error += rows[i, j] - counts[i, j]
+        sign = 1 if error > 0 else -1
+        for _ in range(round(abs(error))):
+            nearest = 0
+            for j in range(rows.shape[1]):
+                if sign * (rows[i, j] - counts[i, j]) > sign * (rows[i, nearest] - counts[i, nearest]):
+                    nearest = j
+            counts[i, nearest] += sign
+    return counts
+
+
 def _convolved(value: Any, step: Step, weights: Weights, is_first: bool) -> Any:
     kernel, bias = _folded(step, weights)
     scale = np.abs(kernel).max((1, 2, 3), keepdims=True).clip(1e-8) / np.float32(WEIGHT_LIMIT)
-    counts = np.rint(kernel / scale).astype(np.int8)
+    counts = _whole_numbers(kernel / scale)
     padding = [(kernel.shape[2] - 1) // 2] * 2
     if is_first:  # The input has its border already, and a channel that not every network takes.
         counts, padding = np.pad(counts, [(0, 0), (0, 4 - counts.shape[1]), (0, 0), (0, 0)]), [0, 0]

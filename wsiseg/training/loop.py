@@ -22,7 +22,7 @@ from wsiseg.training.recipe import Recipe
 CHECKPOINT_SECONDS = 60
 CURVE_POINTS = 50
 VALIDATION_BATCHES = 12
-TYPE_WEIGHT = 0.5
+TYPE_WEIGHT = 0.25
 
 # (step, training loss, validation loss) at even intervals.
 Curve = list[tuple[int, float, float]]
