@@ -53,7 +53,8 @@ def test_a_tls_scheduler_finishes_while_workers_come_and_go(large, tmp_path):
         wait_for(file.exists)
         command = start_cli("run", large[0], "-o", results, "--scheduler", file, "--config", tmp_path / "c.toml")
         stack.callback(stack.enter_context(command).kill)
-        for tiles, then in ((5, 25), (30, 64)):
+        # A tile that was saved but not yet reported is segmented again, so the second worker gets some to spare.
+        for tiles, then in ((5, 30), (30, 64)):
             wait_for(lambda: len(parts(results)) >= tiles)  # noqa: B023
             worker.kill()
             worker.wait()

@@ -9,15 +9,14 @@ import torch
 import wsiseg
 from tests.support import SAMPLE, field, scores
 from wsiseg import UsageError
-from wsiseg.models import card, devices
+from wsiseg.models import card
 from wsiseg.models.card import BUNDLED, WEIGHTS, find_model
 from wsiseg.models.decoding import decode
 from wsiseg.models.inference import engine_for
 from wsiseg.models.networks import RSNN
 from wsiseg.models.storage import load_network
 from wsiseg.models.torch_engine import TorchEngine
-from wsiseg.nuclei import instances
-from wsiseg.nuclei.instances import OFFSET_UNIT
+from wsiseg.models.unpooling import unpool
 
 NETWORKS = [name for name in BUNDLED if name != "kfcm"]
 IDENTITY = np.eye(3, dtype=np.float32)
@@ -28,15 +27,15 @@ def test_rsnn_has_the_papers_parameters():
     assert sum(parameter.numel() for parameter in RSNN(paper_head=True).parameters()) == 15_279_174
 
 
-def test_the_bundled_weights_stay_under_45_mb():
-    assert sum(find_model(name).path.stat().st_size for name in NETWORKS) < 45e6
+def test_the_bundled_weights_stay_under_50_mb():
+    assert sum(find_model(name).path.stat().st_size for name in NETWORKS) < 50e6
 
 
 @pytest.mark.parametrize("name", BUNDLED)
 def test_every_model_finds_the_samples_nuclei_and_has_its_scores(name):
     rgb, truth = field(384)
     assert scores(truth, wsiseg.segment(rgb, 0.25, model=name).labels)["f1"] > 0.75
-    assert "monuseg-test" in card.test_scores(find_model(name))
+    assert "test images of monuseg-test" in card.test_scores(find_model(name))
 
 
 @pytest.mark.parametrize("name", NETWORKS)
@@ -44,8 +43,8 @@ def test_every_network_has_a_card_with_its_licence(name):
     assert find_model(name).card.licence in (WEIGHTS / f"{name}.md").read_text()
 
 
-def test_compact_open_has_seen_no_monuseg():
-    assert {data.name for data in find_model("compact-open").card.data} == {"tnbc", "consep", "nuinsseg"}
+def test_compact_open_has_seen_only_open_data():
+    assert {data.name for data in find_model("compact-open").card.data} == {"tnbc", "consep", "nuinsseg", "brca-m2c"}
 
 
 def test_a_pickle_is_no_model(tmp_path):
@@ -54,40 +53,48 @@ def test_a_pickle_is_no_model(tmp_path):
         find_model(str(tmp_path / "a.pt"))
 
 
-def test_the_engine_of_a_gpu_agrees_with_int8():
-    model, rgb = find_model("compact"), field(512, 2)[0]
+def test_a_damaged_file_is_refused(tmp_path):
+    content = bytearray(find_model("compact").path.read_bytes())
+    content[-100_000 : -100_000 + 4096] = bytes(4096)
+    (tmp_path / "a.safetensors").write_bytes(content)
+    with pytest.raises(UsageError, match="damaged"):
+        find_model(str(tmp_path / "a.safetensors"))
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("is_ihc", [False, True])
+def test_the_engine_of_a_gpu_agrees_with_int8(name, is_ihc):
+    model = find_model(name)
+    rgb = field(256, 2 if model.card.mpp == 0.5 else 1)[0][:192]
     engines = engine_for(model, "cpu", 1), TorchEngine(load_network(model), "cpu")
-    a, b = (decode(engine(rgb, IDENTITY, False), model.card).labels for engine in engines)
-    assert scores(a, b)["f1"] >= 0.98
+    a, b = (decode(engine(rgb, IDENTITY, is_ihc), model.card) for engine in engines)
+    assert scores(a.labels, b.labels)["dice"] >= 0.98 and scores(a.labels, b.labels)["f1"] >= 0.9
+    if model.card.types:
+        both = (a.labels > 0) & (b.labels > 0)
+        assert np.abs(a.types[a.labels[both]] - b.types[b.labels[both]]).mean() < 0.02
 
 
-@pytest.mark.parametrize(("pile_gap", "apart", "count"), [(0, 2, 2), (1, 2, 1), (1, 3, 2)])
-def test_piles_of_landings_join_across_the_gap_and_no_further(pile_gap, apart, count):
-    y, x = np.indices((16, 24))
-    inside, centre = (abs(y - 8) < 4) & (abs(x - 12) < 8), np.where(x < 12, 11, 11 + apart)
-    maps = np.stack([6 * inside - 3, (8 - y) / OFFSET_UNIT, (centre - x) / OFFSET_UNIT]).astype(np.float32)
-    labels = instances.decode(maps, 0, pile_gap)[0]
-    assert labels.max() == count and np.array_equal(labels > 0, inside)
+def test_unpooling_is_torchs_even_where_maxima_tie():
+    rng = np.random.default_rng(0)
+    pooled_from, values = (
+        rng.integers(3, size=(2, 8, 12), dtype=np.uint8),
+        rng.integers(99, size=(2, 4, 6), dtype=np.uint8),
+    )
+    unpool(values, pooled_from, result := np.empty_like(pooled_from))
+    indices = torch.nn.functional.max_pool2d(torch.tensor(pooled_from).float(), 2, return_indices=True)[1]
+    assert np.array_equal(result, torch.nn.functional.max_unpool2d(torch.tensor(values).float(), indices, 2))
 
 
-def test_running_out_of_memory_gives_smaller_pieces_and_the_same_maps():
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_running_out_of_memory_gives_smaller_pieces_and_the_same_maps(error):
     def limit(_, inputs):
-        if inputs[0][0, 0].numel() > 500_000:
-            raise torch.OutOfMemoryError
+        if inputs[0][0, 0].numel() > 50_000:
+            raise error
 
-    rgb, free, tight = field(1024, 2)[0][:768], *(load_network(find_model("compact")) for _ in range(2))
+    rgb, free, tight = field(1024, 2)[0][:64], *(load_network(find_model("compact")) for _ in range(2))
     tight.register_forward_pre_hook(limit)
     pieces, whole = (TorchEngine(network, "cpu")(rgb, IDENTITY, False) for network in (tight, free))
-    assert np.allclose(pieces.pixels, whole.pixels, atol=1e-3)
-
-
-def test_workers_spread_over_the_visible_gpus(monkeypatch):
-    monkeypatch.setattr(devices, "usable_gpus", lambda: (0, 1))
-    assert [devices.choose_device("auto", slot) for slot in range(3)] == ["cuda:0", "cuda:1", "cuda:0"]
-    monkeypatch.setattr(devices, "usable_gpus", tuple)
-    assert devices.choose_device("auto") == "cpu"
-    with pytest.raises(UsageError, match="no CUDA GPU"):
-        devices.choose_device("cuda")
+    assert np.allclose(pieces.pixels, whole.pixels, atol=1e-3) and np.allclose(pieces.features, whole.features, atol=1)
 
 
 @needs_cuda

@@ -4,12 +4,14 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 import shapely
 from scipy.spatial import KDTree
 
 from tests.made_up import features
 from tests.support import field, outlines, write_annotations, write_ome, write_svs
 from wsiseg.measurements.staining import DAB, EOSIN, HAEMATOXYLIN
+from wsiseg.models.card import find_model, write_model
 from wsiseg.slides.slide import View
 
 SPACING_PX, MARGIN_PX, SIDE = 24, 90, 28
@@ -57,9 +59,18 @@ def stained(tmp_path_factory):
     return write_lattice(path, np.full(SIDE**2, 8), DAB, DAB_BY_GRADE[grades], 0.02)[0], grades
 
 
+@pytest.fixture(scope="module")
+def all_epithelial(tmp_path_factory):
+    """`compact`, made to take every disc for epithelium."""
+    model, path = find_model("compact"), tmp_path_factory.mktemp("model") / "m.safetensors"
+    card = model.card.model_copy(update={"ihc_shifts": (50, 0, 0, 0)})
+    write_model(path, safetensors.numpy.load_file(model.path), card, model.program)
+    return path
+
+
 @pytest.mark.parametrize("tile_size", [200, 2048])
-def test_known_dab_gives_back_its_index_h_score_and_hot_spot(run, stained, tile_size):
-    [result], grades = run(stained[0], tile_size=tile_size), stained[1]
+def test_known_dab_gives_back_its_index_h_score_and_hot_spot(run, stained, all_epithelial, tile_size):
+    [result], grades = run(stained[0], tile_size=tile_size, model=all_epithelial), stained[1]
     summary, nuclei = result.summary, result.table().to_pandas()
     true = KDTree(CENTRES).query(nuclei[["x_px", "y_px"]])[1]
     assert summary.assay == "ihc" and not summary.flags.get("DAB outside nuclei") and sorted(true) == [*range(SIDE**2)]
@@ -67,7 +78,7 @@ def test_known_dab_gives_back_its_index_h_score_and_hot_spot(run, stained, tile_
     assert summary.figures["positive_percent"] == pytest.approx(100 * (grades > 0).mean(), abs=1e-3)
     assert summary.figures["h_score"] == pytest.approx(100 * grades.mean(), abs=1e-3)
 
-    cells = true[nuclei.cell_type == "epithelial"] if summary.types else true
+    cells = true[nuclei.cell_type == "epithelial"]
     hottest = (grades[cells] > 0)[KDTree(CENTRES[cells]).query(CENTRES[cells], 500)[1]].mean(1).max()
     assert summary.figures["hot_spot_percent"] == pytest.approx(100 * hottest, abs=1)
     *_, circle = features(result.folder / "nuclei.geojson.zip")

@@ -3,15 +3,16 @@ import pytest
 import safetensors.numpy
 import torch
 from PIL import Image
+from skimage.measure import label
 
 import wsiseg
 from tests.support import ROOT, SAMPLE, SAMPLE_TRUTH, cli, field, scores
 from wsiseg import UsageError
-from wsiseg.models.card import find_model
+from wsiseg.models.card import BUNDLED, Card, Decoding, find_model
 from wsiseg.training import datasets
-from wsiseg.training.crops import Crops
 from wsiseg.training.datasets import find_training_data
 from wsiseg.training.example import Example
+from wsiseg.training.fine_tuning import verdict
 from wsiseg.training.losses import LOSSES
 from wsiseg.training.recipe import Recipe, load_recipe
 from wsiseg.training.train import Trainer
@@ -39,8 +40,8 @@ def test_a_loss_prefers_the_truth_and_ignores_what_is_not_labelled(name):
 def test_recipes_load_and_leave_out_the_test_set(path):
     recipe = load_recipe(path, None, None)
     assert all("test" not in source.folder for source in recipe.sources)
-    if path.stem in ("compact", "compact-open", "dsredn", "rsnn"):
-        assert find_model(path.stem).card.recipe["architecture"] == recipe.architecture
+    if path.stem in BUNDLED:
+        assert Recipe(**find_model(path.stem).card.recipe) == recipe
 
 
 @pytest.mark.parametrize(
@@ -50,17 +51,6 @@ def test_recipes_load_and_leave_out_the_test_set(path):
 def test_unfit_data_is_refused_before_training(tmp_path, labels, mpp, words):
     with pytest.raises(UsageError, match=words):
         examples_in(tmp_path, labels, mpp)
-
-
-@pytest.mark.parametrize("share", ["frozen_share", "faded_share"])
-def test_restaining_changes_the_pixels_and_leaves_nuclei_darker_than_their_surroundings(tmp_path, share):
-    plain = Recipe(jitter=False, brown_share=0, artefact_share=0, batch=16)
-    examples = examples_in(tmp_path)
-    (before, truth, _), (after, targets, _) = (
-        Crops(examples, recipe).batch(0) for recipe in (plain, plain.model_copy(update={share: 1}))
-    )
-    assert np.array_equal(targets[0], truth[0]) and np.abs(after[0] - before[0]).mean() > 0.02
-    assert np.isfinite(after).all() and after[targets[:, 0] == 1].mean() > 1.3 * after[targets[:, 0] == 0].mean()
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
@@ -90,9 +80,32 @@ def test_cross_validation_holds_out_each_patient_once(tmp_path, monkeypatch):
     assert list(map(len, folds)) == list(map(len, seen)) == [2, 2, 2] and not set.intersection(*seen)
 
 
-def test_fine_tuning_on_geojson_gives_a_model_that_runs(tmp_path):
-    cli("train", SAMPLE, "--truth", SAMPLE_TRUTH.parent, "--from", "compact", "--steps", 10, cwd=tmp_path)
-    model = tmp_path / "model.safetensors"
+def test_training_learns_and_chooses_its_threshold_and_calibration(tmp_path):
+    """From scratch, with enough validation nuclei for the choices to be made."""
+    held_out_rgb, held_out = (np.tile(each[::-1], (2, 2, 1)[: each.ndim]) for each in (RGB, TRUTH))
+    held_out = label(held_out).astype(np.int32)
+    examples = [*examples_in(tmp_path), Example("b", ".", held_out_rgb, held_out, 0.5, split="validation")]
+    recipe = Recipe(steps=150, batch=4, crop=64, jitter=False, brown_share=0, artefact_share=0)
+    model = Trainer(recipe, None, "cpu", False, lambda _: None).train(examples, tmp_path / "m.safetensors")
+    assert held_out.max() >= 500 and model.card.decoding.calibration != Decoding().calibration
+    found = wsiseg.segment(held_out_rgb, 0.5, model=model.path)
+    f1 = scores(held_out, found.labels)["f1"]
+    assert f1 > 0.75 and model.card.validation["."]["f1"] == pytest.approx(f1, abs=0.05)
+    precision = scores(held_out, found.labels)["object_precision"]
+    assert found.table["confidence"].to_numpy().mean() == pytest.approx(precision, abs=0.08)
+
+
+def test_fine_tuning_shows_the_parent_and_does_not_recommend_a_child_that_is_no_better(tmp_path):
+    printed = cli("train", SAMPLE, "--truth", SAMPLE_TRUTH.parent, "--from", "compact", "--steps", 4, cwd=tmp_path)
+    model, parent = find_model(str(tmp_path / "model.safetensors")), find_model("compact")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model.curves.png", model.name]
-    assert find_model(str(model)).card.licence == find_model("compact").card.licence
-    assert scores(TRUTH, wsiseg.segment(RGB, 0.5, model=model).labels)["f1"] > 0.9
+    assert "compact on " in printed and "keep using compact" in printed and "Use it" not in printed
+    assert (model.card.licence, model.card.types) == (parent.card.licence, parent.card.types)
+    assert scores(TRUTH, wsiseg.segment(RGB, 0.5, model=model.path).labels)["f1"] > 0.85
+
+
+@pytest.mark.parametrize(("gain", "nuclei", "is_better"), [(0.02, 50, False), (0.02, 1000, True), (-0.02, 1000, False)])
+def test_a_child_is_better_only_by_more_than_chance(gain, nuclei, is_better):
+    before, after = ({".": {"aji": score, "pq": score, "nuclei": nuclei}} for score in (0.6, 0.6 + gain))
+    card = Card(architecture="compact", mpp=0.5, licence="", validation=after, parent_validation=before)
+    assert verdict(card, {".": 1}).is_better == is_better

@@ -8,7 +8,8 @@ from typer import Argument, Option
 Model = Annotated[
     str | None,
     Option(
-        metavar="NAME|FILE", help="compact (the default), compact-open, dsredn, rsnn, kfcm, or a file from `train`."
+        metavar="NAME|FILE",
+        help="compact (the default), compact-open, precise, dsredn, rsnn, kfcm, or a file from `train`.",
     ),
 ]
 Refine = Annotated[bool | None, Option("--refine/--no-refine", help="Refine the boundaries with KFCM and EBFT.")]

@@ -83,7 +83,9 @@ def score_labelled(items: Sequence[Labelled], settings: Settings, masks: Path | 
         return {item.name: score_saved(item) for item in items}
     model = find_model(settings.model)
     # torch spreads one image over the cores by itself.
-    side_by_side = min(cores, len(items), 8) if model.card.architecture in ("compact", "kfcm") else 1
+    side_by_side = (
+        min(cores, len(items), 8) if model.program or model.card.architecture in ("compact-untyped", "kfcm") else 1
+    )
     score = partial(score_model, model=model, settings=settings, threads=int(side_by_side > 1))
     with ThreadPoolExecutor(side_by_side) as pool:
         return {item.name: scores for item, scores in zip(items, pool.map(score, items), strict=True)}

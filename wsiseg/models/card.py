@@ -25,7 +25,7 @@ FORMAT_VERSION = 2
 CARD, INT8, SEAL = "wsiseg", "int8", "checksum"
 WEIGHTS = Path(__file__).with_name("weights")
 TEST_SCORES = WEIGHTS / "scores.json"
-BUNDLED = ("compact", "compact-open", "dsredn", "rsnn", "kfcm")
+BUNDLED = ("compact", "compact-open", "precise", "dsredn", "rsnn", "kfcm")
 
 
 class Decoding(BaseModel, frozen=True):
@@ -55,6 +55,7 @@ class Card(BaseModel, frozen=True):
     types: tuple[str, ...] = ()
     # For each type, the weights that turn the terms of `decode_with_terms` into its logit.
     classifier: tuple[tuple[float, ...], ...] = ()
+    ihc_shifts: tuple[float, ...] = ()  # Added to those logits on IHC.
     decoding: Decoding = Decoding()
     recipe: dict[str, Any] = {}
     identity: str = ""  # A checksum of the recipe and the data.

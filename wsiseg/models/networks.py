@@ -68,7 +68,6 @@ class UNet(nn.Module):
         self,
         widths: tuple[int, int, int, int],
         blocks: tuple[int, int, int],
-        head_width: int = 32,
         is_typed: bool = True,
     ) -> None:
         super().__init__()
@@ -79,10 +78,8 @@ class UNet(nn.Module):
             for (fine, coarse), depth in zip(steps, blocks, strict=True)
         )
         self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for fine, coarse in reversed(steps))
-        self.decoder = nn.ModuleList(
-            conv_block(a, b) for a, b in zip(widths[2::-1], (*widths[2:0:-1], head_width), strict=True)
-        )
-        self.head = nn.Conv2d(head_width, MAPS * 4, 1)
+        self.decoder = nn.ModuleList(conv_block(fine, fine) for fine, _ in reversed(steps))
+        self.head = nn.Conv2d(widths[0], MAPS * 4, 1)
         self.types = TypeBranch(*widths[1:]) if is_typed else None
 
     def forward(self, x: Tensor) -> Outputs:
@@ -160,7 +157,6 @@ class DSREDN(nn.Module):
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
     "compact": partial(UNet, (32, 64, 96, 128), (2, 2, 2)),
     "compact-untyped": partial(UNet, (32, 64, 96, 128), (2, 2, 1), is_typed=False),
-    "lean": partial(UNet, (32, 64, 96, 128), (1, 2, 2), 16),
     "precise": partial(UNet, (32, 96, 128, 192), (2, 3, 3)),
     "rsnn": RSNN,
     "dsredn": DSREDN,

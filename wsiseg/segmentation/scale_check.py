@@ -26,7 +26,7 @@ PATCH_PX = 8 * STRIDE
 # A step doubles the pixel size.
 STEPS = range(-3, 4)
 SURE_CONFIDENCE = 0.5
-MIN_NUCLEI, MIN_SHARE = 5, 0.01
+MIN_NUCLEI, MIN_SHARE = 9, 0.01
 # Areas are in µm², of the nucleus that holds the median pixel of all nuclei.
 USUAL_AREA = 39
 # How much an area that is nearer to the usual one counts beside the share, and by how much a step has to be better.

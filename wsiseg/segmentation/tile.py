@@ -38,7 +38,7 @@ def segment_tile(
         maps = segmenter.engine(rgb, matrix, not plan.is_he) if segmenter.engine else None
     with watch("decode"):
         if maps is not None:
-            found = decode(maps, card)
+            found = decode(maps, card, not plan.is_he)
         else:
             assert plan.clusters is not None
             found = kfcm.segment(stain.normalised_density(rgb, matrix), plan.clusters, card.mpp)

@@ -108,6 +108,7 @@ def teach_types(items: Sequence[Labelled], parent: Model, recipe: Recipe, device
     changes = {
         "types": types,
         "classifier": as_rows(classifier),
+        "ihc_shifts": (),
         "data": (*parent.card.data, *data_credits(recipe, Counter(item.source for item in items))),
         "validation": {".": {"type_accuracy": taught.accuracy, "nuclei": len(truth)}},
         "parent_validation": {},

@@ -148,6 +148,7 @@ class Trainer:
             data=(*(self.start.card.data if self.start else ()), *data_credits(recipe, images)),
             types=parent.card.types if parent else _types_of(training) if recipe.architecture in TYPED else (),
             classifier=parent.card.classifier if parent else (),
+            ihc_shifts=parent.card.ihc_shifts if parent else (),
             decoding=parent.card.decoding if parent else Decoding(lean=LEAN),
             recipe=recipe.model_dump(mode="json"),
             identity=identity,

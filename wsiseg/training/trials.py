@@ -65,7 +65,7 @@ class Trial:
         self._maps = Maps(pixels.copy(), None if features is None else features.copy())
 
     def proposals(self, card: Card) -> Proposals:
-        found, terms = decode_with_terms(self._maps, card)
+        found, terms = decode_with_terms(self._maps, card, self.example.is_ihc)
         facts = extents(found.labels, len(terms) - 1)
         chosen = np.flatnonzero(facts[:, 4] * np.prod(self._scale) * self.example.mpp**2 >= MIN_AREA_UM2)
         shapes = enlarge(found, chosen, facts[chosen, :4], self._window, self._scale, self._canvas)
