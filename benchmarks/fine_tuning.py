@@ -54,7 +54,8 @@ def types() -> None:
     (folder := fresh("own-types")).mkdir(parents=True)
     for item in items[::2]:
         header, *points = item.labels.read_text().splitlines()
-        (folder / item.labels.name).write_text("\n".join([header, *random.Random(0).sample(points, POINTS_PER_IMAGE)]))
+        random.Random(0).shuffle(points)
+        (folder / item.labels.name).write_text("\n".join([header, *points[:POINTS_PER_IMAGE]]))
         rows.append((item.image, item.labels.name, item.mpp))
     for model in ("compact", train(folder, rows)):
         scored = score_labelled(items[1::2], Settings(model=model), None, cores())

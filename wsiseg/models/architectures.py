@@ -29,10 +29,10 @@ class Needs:
 
 
 ARCHITECTURES = {
-    "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.0),
-    "compact-untyped": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.0),
-    "precise": Needs(tile_size=1792, halo=80, worker_gb=1.25, core_seconds_per_mm2=3.0),
-    "dsredn": Needs(tile_size=1024, halo=96, worker_gb=2, core_seconds_per_mm2=14.0),
-    "rsnn": Needs(tile_size=512, halo=96, worker_gb=2, core_seconds_per_mm2=80.0),
+    "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
+    "compact-untyped": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
+    "precise": Needs(tile_size=1792, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.8),
+    "dsredn": Needs(tile_size=1024, halo=96, worker_gb=2, core_seconds_per_mm2=2.5),
+    "rsnn": Needs(tile_size=768, halo=96, worker_gb=2, core_seconds_per_mm2=10.0),
     "kfcm": Needs(tile_size=1024, halo=80, worker_gb=0.75, core_seconds_per_mm2=2.0),
 }

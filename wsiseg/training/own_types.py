@@ -34,7 +34,8 @@ SQUARE_PX = 384
 MAX_SQUARES = 400
 MAX_TYPES = 40
 MIN_PER_TYPE = 5
-MAX_NUCLEI = 30_000
+# Of more nuclei a sample is fitted, and so many of each class besides.
+MAX_NUCLEI, KEPT_PER_CLASS = 6000, 50
 FOLDS = 5
 RIDGES = (0.1, 1.0, 10.0)
 
@@ -170,7 +171,10 @@ def _sample(items: Sequence[Labelled], model: Model, device: str) -> Sample:
                 missed += len(points) - len(terms[-1])
         except SlideError as error:
             raise UsageError(str(error)) from error
-    kept = np.sort(np.random.default_rng(0).permutation(len(classes))[:MAX_NUCLEI])
+    shuffled = np.random.default_rng(0).permutation(len(classes))
+    in_that_order = np.array(classes, object)[shuffled]
+    of_each_class = [shuffled[in_that_order == name][:KEPT_PER_CLASS] for name, _ in Counter(classes).most_common(1000)]
+    kept = np.unique(np.concatenate([shuffled[:MAX_NUCLEI], *of_each_class]))
     return Sample(
         terms=np.vstack(terms or [np.zeros((0, 0), np.float32)])[kept],
         classes=np.array(classes, object)[kept],

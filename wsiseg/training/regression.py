@@ -6,6 +6,8 @@ from scipy import optimize, special
 
 Floats = NDArray[np.float64]
 
+MAX_ITERATIONS = 300
+
 
 def fit_logistic(terms: Floats, classes: NDArray[np.integer], weights: Floats, prior: Floats, ridge: float) -> Floats:
     """The coefficients with which `terms` (n, classes, k) best predict `classes`, pulled towards `prior` (k)."""
@@ -34,7 +36,8 @@ def fit_linear_classifier(terms: Floats, classes: NDArray[np.integer], count: in
         gradient = (np.exp(log_odds) - truth).T @ standard + 2 * ridge * weights
         return ridge * flat @ flat - (log_odds * truth).sum(), gradient.ravel()
 
-    fitted = optimize.minimize(loss, np.zeros(count * terms.shape[1]), jac=True, method="L-BFGS-B").x
+    start = np.zeros(count * terms.shape[1])
+    fitted = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": MAX_ITERATIONS}).x
     weights: Floats = fitted.reshape(count, -1) / spread
     weights[:, 0] -= weights @ mean
     return weights
