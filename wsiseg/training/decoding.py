@@ -67,7 +67,7 @@ def _climb(start: Decoding, name: str, values: Sequence[float], merit_of: Callab
 def _weights(sources: Sequence[str], shares: Mapping[str, float]) -> Floats:
     """For each nucleus, so that sources count by their share."""
     counts = Counter(sources)
-    weights = np.array([shares[source] / counts[source] for source in sources])
+    weights: Floats = np.array([shares[source] / counts[source] for source in sources])
     return weights * len(weights) / max(float(weights.sum()), 1e-9)
 
 

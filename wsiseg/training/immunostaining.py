@@ -119,7 +119,7 @@ def _nuclear_dab(rng: Generator, tissue: Tissue) -> Image:
 
 def _background_dab(rng: Generator, tissue: Tissue) -> Image:
     """A faint haze and, for some markers, brown cytoplasm or membranes around blue nuclei."""
-    dab: Image = _log_uniform(rng, 0.01, 0.2) * (tissue.eosin + 0.5 * tissue.nuclear)
+    dab = np.asarray(_log_uniform(rng, 0.01, 0.2) * (tissue.eosin + 0.5 * tissue.nuclear), np.float32)
     kind = rng.random()
     if kind > 0.35 or not tissue.labels.any():
         return dab

@@ -57,7 +57,7 @@ class Learner(nn.Module):
 def _has_fast_bfloat16(device: str) -> bool:
     """Where it is only emulated, as on a T4, it is slower than full precision."""
     if device == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
 
 
