@@ -13,7 +13,7 @@ from wsiseg.results.sums import Figures
 
 # The page shows this many rows of `cases.csv`, which has them all.
 MAX_CASES = 1000
-OF_HE = words.DENSITY, words.MEAN_AREA, words.PLEOMORPHISM
+OF_HE = words.DENSITY, words.MEAN_AREA, words.PLEOMORPHISM._replace(title="Area CV")
 OF_IHC = words.POSITIVE_EPITHELIAL, words.POSITIVE, words.HOT_SPOT, words.H_SCORE
 
 
