@@ -2,9 +2,10 @@ import numpy as np
 from scipy import ndimage
 
 from tests.support import field, scores
+from wsiseg.evaluation.truth import UNLABELLED
 from wsiseg.models.architectures import STANDARD_TYPES
 from wsiseg.models.card import find_model
-from wsiseg.training.example import UNLABELLED, Example, Marks, renumbered
+from wsiseg.training.example import Example, Marks, renumbered
 from wsiseg.training.teacher import TAUGHT_TYPE_WEIGHT, completed
 
 RGB = field(256, 2)[0]

@@ -102,6 +102,7 @@ def _train_network(
     overwrite: bool, output: Path,
 ) -> None:  # fmt: skip
     from wsiseg.cluster.resources import cores
+    from wsiseg.evaluation.scores import mean_of_each
     from wsiseg.training import datasets
 
     examples = datasets.load(items)
@@ -119,13 +120,7 @@ def _train_network(
     else:
         groups = {f"fold {number}": scores for number, scores in enumerate(by_fold, 1)}
         groups["all held-out images"] = [each for scores in by_fold for each in scores]
-        _print_table({name: _means(scores) for name, scores in groups.items()})
-
-
-def _means(images: Sequence[dict[str, float]]) -> dict[str, float]:
-    names = dict.fromkeys(name for each in images for name in each)
-    values = {name: [each[name] for each in images if name in each] for name in names}
-    return {name: sum(known) / len(known) for name, known in values.items()}
+        _print_table({name: mean_of_each(scores) for name, scores in groups.items()})
 
 
 def _print_table(rows: dict[str, dict[str, float]]) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 from wsiseg.evaluation.classes import type_of
 from wsiseg.evaluation.pairing import Indices, pair
 from wsiseg.evaluation.points import Points
-from wsiseg.evaluation.scores import ratio
+from wsiseg.evaluation.scores import mean_of_each, ratio
 from wsiseg.geometry import Pair
 
 # The row of found nuclei with no true one, the column of true nuclei that were not found, and both with no class.
@@ -117,6 +117,4 @@ def pooled(images: Iterable[Confusion]) -> Confusion:
 def pooled_scores(images: Iterable[Confusion]) -> dict[str, float]:
     """The scores of all images' nuclei together, and the mean of the images' errors in each type's share."""
     images = list(images)
-    errors = [image.share_errors() for image in images]
-    names = dict.fromkeys(name for each in errors for name in each)
-    return pooled(images).scores() | {name: fmean(each[name] for each in errors if name in each) for name in names}
+    return pooled(images).scores() | mean_of_each([image.share_errors() for image in images])

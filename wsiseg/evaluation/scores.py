@@ -1,6 +1,7 @@
 """Scores of found nuclei against true ones, gathered piece by piece so that no whole mask need be in memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,3 +111,9 @@ def mean_scores(images: Iterable[Mapping[str, float]]) -> dict[str, float]:
     """Each score averaged over the images that have outlines, as on the MoNuSeg leaderboard."""
     rows = [row for row in images if "aji" in row]
     return {name: float(np.mean([row[name] for row in rows])) for name in SCORES if rows}
+
+
+def mean_of_each(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """Every figure of any row, averaged over the rows that have it."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: fmean(row[name] for row in rows if name in row) for name in names}

@@ -161,6 +161,12 @@ def mean_features(features: NDArray[np.uint8], labels: NDArray[np.int32], count:
     return (sums / np.maximum(samples, 1)).astype(np.float32).T
 
 
+def centroids(label_extents: NDArray[np.int64]) -> NDArray[np.float64]:
+    """(count + 1, 2): x and y from `extents`, measured from the image's corner."""
+    area, sums = label_extents[:, 4:5], label_extents[:, 5:]
+    return np.asarray(sums / area.clip(1) + 0.5, np.float64)
+
+
 @jit
 def extents(labels: NDArray[np.int32], count: int) -> NDArray[np.int64]:
     """(count + 1, 7) per label: left, top, right, bottom, area, and the sums of x and of y."""

@@ -26,8 +26,8 @@ def owned_nuclei(
     plan, core = survey.plan, survey.plan.tiles[tile]
     place, mpp = plan.window(core), (plan.scale[0] * plan.mpp[0], plan.scale[1] * plan.mpp[1])
     extents = instances.extents(found.labels, len(found.confidence) - 1)
-    boxes, (area, x_sum, y_sum) = extents[:, :4], extents[:, 4:].T
-    x, y = x_sum / area.clip(1) + 0.5 + place.left, y_sum / area.clip(1) + 0.5 + place.top
+    boxes, area = extents[:, :4], extents[:, 4]
+    x, y = (instances.centroids(extents) + place[:2]).T
     claim = np.min([x - core.left, core.right - x, y - core.top, core.bottom - y], axis=0)
     rows = (y * plan.scale[1] / plan.thumbnail_scale[1]).astype(int).clip(0, survey.cover.shape[0] - 1)
     columns = (x * plan.scale[0] / plan.thumbnail_scale[0]).astype(int).clip(0, survey.cover.shape[1] - 1)

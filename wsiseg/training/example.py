@@ -5,9 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from wsiseg.evaluation.truth import UNLABELLED
 from wsiseg.nuclei.glass import NEUTRAL, Glass, balance
-
-UNLABELLED = -1
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from wsiseg.inputs.labelled import Labelled
 from wsiseg.models.card import Model, write_model
 from wsiseg.models.decoding import Terms, decode_with_terms
 from wsiseg.models.inference import engine_for
-from wsiseg.nuclei.instances import Instances, extents
+from wsiseg.nuclei.instances import Instances, centroids, extents
 from wsiseg.segmentation.method import Method
 from wsiseg.segmentation.survey import survey
 from wsiseg.settings import Settings
@@ -205,8 +205,8 @@ def _squares(item: Labelled, model: Model, device: str, most: int) -> Iterator[t
 def _labels_at(points: Points, found: Instances, mpp: float) -> NDArray[np.int32]:
     """The nucleus that each point lies on, else one whose centre is near, else 0."""
     labels: NDArray[np.int32] = found.labels[points.xy[:, 1].astype(int), points.xy[:, 0].astype(int)]
-    area, x, y = extents(found.labels, len(found.confidence) - 1)[:, 4:].T
-    free, beside = np.setdiff1d(np.flatnonzero(area), labels), np.flatnonzero(labels == 0)
-    paired, partners = pair(points.xy[beside] * mpp, (np.c_[x[free], y[free]] / area[free, None] + 0.5) * mpp)
+    label_extents = extents(found.labels, len(found.confidence) - 1)
+    free, beside = np.setdiff1d(np.flatnonzero(label_extents[:, 4]), labels), np.flatnonzero(labels == 0)
+    paired, partners = pair(points.xy[beside] * mpp, centroids(label_extents)[free] * mpp)
     labels[beside[paired]] = free[partners]
     return labels

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from wsiseg.evaluation.classes import type_indices
+from wsiseg.evaluation.truth import UNLABELLED, Labels
 from wsiseg.models.card import Model
-from wsiseg.training.example import UNLABELLED, Example, renumbered
+from wsiseg.training.example import Example, renumbered
 from wsiseg.training.trials import Proposals, Trial
-
-Labels = NDArray[np.int32]
 
 # A model's type counts for this much of a labelled one.
 TAUGHT_TYPE_WEIGHT = 0.3

@@ -45,10 +45,10 @@ class Trainer:
         """Write the model to `output`, and its curves beside it. An interrupted run carries on from its checkpoint."""
         checkpoints.refuse_to_replace(output, self.overwrite)
         identity, stored = self._identity(examples), checkpoints.stored_identity(output)
-        if stored not in (None, identity):
-            earlier = format_1.recipe_of_checkpoint(stored or "", self.recipe, self.start, examples)
+        if stored and stored != identity:
+            earlier = format_1.recipe_of_checkpoint(stored, self.recipe, self.start, examples)
             if earlier:
-                return replace(self, recipe=earlier)._train(examples, output, stored or "")
+                return replace(self, recipe=earlier)._train(examples, output, stored)
         return self._train(examples, output, identity)
 
     def _train(self, examples: Sequence[Example], output: Path, identity: str) -> Model:

@@ -15,7 +15,7 @@ from wsiseg.models.card import Card, Model
 from wsiseg.models.decoding import Terms, decode_with_terms
 from wsiseg.models.engine import Maps
 from wsiseg.models.inference import engine_for
-from wsiseg.nuclei.instances import extents
+from wsiseg.nuclei.instances import centroids, extents
 from wsiseg.nuclei.shapes import enlarge, paint
 from wsiseg.nuclei.stain import BACKGROUND
 from wsiseg.segmentation.appearance import view_at
@@ -37,9 +37,9 @@ class Proposals:
     @cached_property
     def centres(self) -> Points:
         """Of those that lie in the labelled area."""
-        area, x, y = extents(self.labels, len(self.confidence) - 1)[:, 4:].T
-        ids = np.flatnonzero(area)
-        xy = np.c_[x[ids], y[ids]] / area[ids, None] + 0.5
+        label_extents = extents(self.labels, len(self.confidence) - 1)
+        ids = np.flatnonzero(label_extents[:, 4])
+        xy = centroids(label_extents)[ids]
         return Points.of(xy, None, ids)[self.example.labels[xy[:, 1].astype(int), xy[:, 0].astype(int)] >= 0]
 
     def overlaps(self, min_confidence: float) -> Overlaps:
