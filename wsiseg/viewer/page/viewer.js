@@ -145,7 +145,9 @@ export class Viewer {
     showLegend(this.stage);
     clearTimeout(this.#addressTimer);
     const { id } = this.slide;
-    const write = () => readAddress().id === id && writeAddress(id, place, this.#colouring);
+    // A new address must not be written over in the moment before its `hashchange` arrives.
+    const { hash } = location;
+    const write = () => location.hash === hash && readAddress().id === id && writeAddress(id, place, this.#colouring);
     this.#addressTimer = setTimeout(write, ADDRESS_MS);
   }
 
