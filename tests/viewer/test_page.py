@@ -335,10 +335,10 @@ def test_finding_slides(batch, visit):
     listed = page.locator("#slides li:visible .name")
     assert listed.count() == 7 and page.inner_text("#batch-progress") == "0 of 6 reviewed"
     page.click("#filters >> text=Flagged")
-    assert listed.first.inner_text() == "void.svs" and "scored.svs" not in listed.all_inner_texts()
+    assert listed.first.text_content() == "void.svs" and "scored.svs" not in listed.all_text_contents()
     page.click("#filters >> text=To review")
     page.fill("#search", "SVS ink")
-    assert listed.all_inner_texts() == ["inked.svs"]
+    assert listed.all_text_contents() == ["inked.svs"]
 
 
 def test_on_a_tablet_and_in_print(batch, visit):
