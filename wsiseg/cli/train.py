@@ -142,7 +142,7 @@ def _print_trained(model: "Model", parent: "Model | None", recipe: "Recipe", out
     if not parent:
         print(plain(_use_it(output)))
         return
-    found = verdict(model.card, {source.folder: source.share for source in recipe.sources})
+    found = verdict(model.card, recipe.outline_shares)
     change = f"The new model scores {found.gain:+.3f} against {parent.name}, and chance could give {found.chance:.3f}."
     keep = f"It is not shown to be better, so keep using {parent.name}, or label more fields from several slides."
     print(plain(f"{change} {f'It is better on tissue like this. {_use_it(output)}' if found.is_better else keep}"))

@@ -6,7 +6,7 @@ distance to its edge, which serves only to guide training. Features are (N, FEAT
 nucleus decides its type.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
 
@@ -20,6 +20,9 @@ MAPS = 4
 
 # (maps, features)
 Outputs = tuple[Tensor, Tensor | None]
+# The channels at a half to a sixteenth of the resolution, and the blocks at the last three of those.
+type Widths = tuple[int, int, int, int]
+type Depths = tuple[int, int, int]
 
 
 def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = False) -> nn.Sequential:
@@ -58,28 +61,21 @@ class TypeBranch(nn.Module):
 
 
 class UNet(nn.Module):
-    """A small U-Net in which nothing runs at full resolution, built of operations that quantise well.
+    """A U-Net in which nothing runs at full resolution, built of operations that quantise well.
 
-    `widths` are the channels at a half to a sixteenth of the resolution, and `blocks` the depths of the last three.
-    Without `is_typed` it has no features, and is not told the assay.
+    `stem` and the three `stages` each halve the resolution, and give `widths` channels. Without `is_typed` it has no
+    features, and is not told the assay.
     """
 
     def __init__(
-        self,
-        widths: tuple[int, int, int, int],
-        blocks: tuple[int, int, int],
-        is_typed: bool = True,
+        self, stem: nn.Module, stages: Iterable[nn.Module], widths: Widths, head_width: int, is_typed: bool = True
     ) -> None:
         super().__init__()
-        steps = list(pairwise(widths))
-        self.stem = conv_block(4 if is_typed else 3, widths[0], size=4, stride=2)
-        self.encoder = nn.ModuleList(
-            nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, depth))
-            for (fine, coarse), depth in zip(steps, blocks, strict=True)
-        )
-        self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for fine, coarse in reversed(steps))
-        self.decoder = nn.ModuleList(conv_block(fine, fine) for fine, _ in reversed(steps))
-        self.head = nn.Conv2d(widths[0], MAPS * 4, 1)
+        half, quarter, eighth, _ = widths
+        self.stem, self.encoder = stem, nn.ModuleList(stages)
+        self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for coarse, fine in pairwise(reversed(widths)))
+        self.decoder = nn.ModuleList(map(conv_block, (eighth, quarter, half), (eighth, quarter, head_width)))
+        self.head = nn.Conv2d(head_width, MAPS * 4, 1)
         self.types = TypeBranch(*widths[1:]) if is_typed else None
 
     def forward(self, x: Tensor) -> Outputs:
@@ -92,6 +88,46 @@ class UNet(nn.Module):
         sixteenth, eighth, quarter, half = decoded
         maps = functional.pixel_shuffle(self.head(half), 2)
         return maps, self.types(quarter, eighth, sixteenth) if self.types else None
+
+
+def small_unet(widths: Widths, depths: Depths, head_width: int, is_typed: bool = True) -> UNet:
+    stages = [
+        nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, depth))
+        for (fine, coarse), depth in zip(pairwise(widths), depths, strict=True)
+    ]
+    stem = conv_block(4 if is_typed else 3, widths[0], size=4, stride=2)
+    return UNet(stem, stages, widths, head_width, is_typed)
+
+
+class ResNetBlock(nn.Module):
+    """The basic block of He et al., CVPR 2016. One that widens also halves the resolution."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = 1 if inputs == outputs else 2
+        self.first, self.second = conv_block(inputs, outputs, stride=stride), conv_block(outputs, outputs)[:-1]
+        self.shortcut = conv_block(inputs, outputs, 1, stride)[:-1] if stride > 1 else None
+        self.relu = nn.ReLU(inplace=True)
+
+    def forward(self, x: Tensor) -> Tensor:
+        result: Tensor = self.relu(self.second(self.first(x)) + (self.shortcut(x) if self.shortcut else x))
+        return result
+
+
+class Pool(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.max_pool2d(x, 2)
+
+
+def resnet_unet(depths: Depths) -> UNet:
+    """Its encoder is a ResNet without the last stage, so that it can start from one that has seen ImageNet."""
+    widths = (64, 64, 128, 256)
+    stages = [
+        nn.Sequential(ResNetBlock(fine, coarse), *(ResNetBlock(coarse, coarse) for _ in range(depth - 1)))
+        for (fine, coarse), depth in zip(pairwise(widths), depths, strict=True)
+    ]
+    stages[0].insert(0, Pool())
+    return UNet(conv_block(4, widths[0], size=6, stride=2), stages, widths, head_width=32)
 
 
 class RSNN(nn.Module):
@@ -155,9 +191,11 @@ class DSREDN(nn.Module):
 
 
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
-    "compact": partial(UNet, (32, 64, 96, 128), (2, 2, 2)),
-    "compact-untyped": partial(UNet, (32, 64, 96, 128), (2, 2, 1), is_typed=False),
-    "precise": partial(UNet, (32, 96, 128, 192), (2, 3, 3)),
+    "compact": partial(small_unet, (32, 64, 96, 128), (2, 2, 2), 32),
+    "compact-untyped": partial(small_unet, (32, 64, 96, 128), (2, 2, 1), 32, is_typed=False),
+    "precise": partial(small_unet, (32, 96, 128, 192), (2, 3, 3), 32),
+    "compact-slim": partial(small_unet, (16, 48, 64, 128), (1, 2, 2), 16),
+    "precise-resnet": partial(resnet_unet, (2, 2, 2)),
     "rsnn": RSNN,
     "dsredn": DSREDN,
 }

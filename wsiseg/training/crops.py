@@ -113,9 +113,10 @@ class Crops:
         # A large nucleus counts for more than a small one, but for less than its area.
         nucleus_weight = (cut.labels > 0) * visible / image.radii[cut.labels]
         teaches = image.example.source not in self._types_only
-        offset_weight = teaches * np.sqrt(nucleus_weight * visible.clip(0))
+        offset_weight = teaches * np.sqrt(nucleus_weight * visible)
         maps = [cut.foreground * visible, *cut.offsets, cut.depth * visible, teaches * cut.is_known, offset_weight]
-        types = image.types[cut.labels[::2, ::2]] * nucleus_weight[::2, ::2, None]
+        # Size is a cue to the type, which a much enlarged crop would teach the network to ignore.
+        types = image.types[cut.labels[::2, ::2]] * nucleus_weight[::2, ::2, None] / enlargement**4
         cells = size // FEATURE_PX
         types = types.reshape(cells, 2, cells, 2, types.shape[2]).mean((1, 3)).transpose(2, 0, 1)
         return Batch(inputs, np.stack(maps, dtype=np.float32), types.astype(np.float32))

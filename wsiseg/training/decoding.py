@@ -21,6 +21,7 @@ MIN_NUCLEI = 500
 CONFIDENCE_RIDGE = 0.5
 # A strong one for types, whose shares in a few images say little about other tissue.
 TYPE_RIDGE = 100.0
+IMPOSSIBLE_LOGIT = -100.0
 
 
 def merit(scores: Mapping[str, Mapping[str, float]], shares: Mapping[str, float]) -> float:
@@ -96,10 +97,14 @@ def with_calibrated_types(card: Card, proposals: Sequence[Proposals]) -> Card:
     if len(sources) < MIN_NUCLEI:
         return card
     classifier, count = np.array(card.classifier), len(card.types)
-    logits = np.vstack(terms) @ classifier.T
+    logits, answers = np.vstack(terms) @ classifier.T, np.concatenate(classes)
+    # A source that never marks a type says nothing against that type.
+    for source in set(sources):
+        is_own = np.array(sources) == source
+        logits[np.ix_(is_own, np.bincount(answers[is_own], minlength=count) == 0)] = IMPOSSIBLE_LOGIT
     by_class = np.dstack([logits, np.broadcast_to(np.eye(count), (len(logits), count, count))])
     prior, weights = np.r_[1.0, np.zeros(count)], _weights(sources, dict.fromkeys(sources, 1.0))
-    gain, *shifts = fit_logistic(by_class, np.concatenate(classes), weights, prior, TYPE_RIDGE)
+    gain, *shifts = fit_logistic(by_class, answers, weights, prior, TYPE_RIDGE)
     classifier *= gain
     classifier[:, 0] += shifts
     return card.model_copy(update={"classifier": as_rows(classifier)})

@@ -156,6 +156,6 @@ def _with_red_cells(rng: Generator, density: Image, mpp: float) -> tuple[Image, 
     """Without eosin they are pale yellow-grey discs, or tan where their own peroxidase is active."""
     size = len(density)
     cells, cover = blood(rng, np.zeros((round(2 * size * mpp),) * 2 + (3,), np.float32))
-    amount, cover = resized(cells[..., 1], size) / max(cells[..., 1].max(), 0.1), resized(cover, size)
+    amount, cover = resized(cells[..., 1], size) / cells[..., 1].max(initial=0.1), resized(cover, size)
     colour = np.array([rng.uniform(0.5, 1), rng.uniform(0.8, 1), rng.uniform(1, 1.4)], np.float32)
     return density * (1 - cover[..., None]) + amount[..., None] * colour * rng.uniform(0.1, 0.55), cover

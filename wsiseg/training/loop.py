@@ -4,7 +4,6 @@ import json
 import math
 import time
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 import safetensors.torch
@@ -13,16 +12,14 @@ from safetensors import safe_open
 from torch import nn
 
 from wsiseg import files
-from wsiseg.models.architectures import FEATURES
-from wsiseg.training.batches import Tensors, batches, plain_batch
+from wsiseg.training.batches import batches, plain_batch
 from wsiseg.training.crops import Crops
-from wsiseg.training.losses import objective, type_loss
+from wsiseg.training.learner import Learner, Tutor
 from wsiseg.training.recipe import Recipe
 
 CHECKPOINT_SECONDS = 60
 CURVE_POINTS = 50
 VALIDATION_BATCHES = 12
-TYPE_WEIGHT = 0.25
 
 # (step, training loss, validation loss) at even intervals.
 Curve = list[tuple[int, float, float]]
@@ -36,33 +33,9 @@ def learning_rate(recipe: Recipe, step: int) -> float:
     return recipe.learning_rate * min(20 * done, 1) * (1 + math.cos(math.pi * done)) / 2
 
 
-class Learner(nn.Module):
-    """A network, and the linear map from its features to `types` logits if there are any."""
-
-    def __init__(self, network: nn.Module, types: int) -> None:
-        super().__init__()
-        self.network = network
-        self.classifier = nn.Conv2d(FEATURES, types, 1) if types else None
-
-    def loss(self, batch: Tensors, recipe: Recipe) -> torch.Tensor:
-        inputs, targets, types = batch
-        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=_has_fast_bfloat16(inputs.device.type)):
-            maps, features = self.network(inputs)
-            logits = self.classifier(features) if self.classifier else None
-        outlines = objective(maps, targets, recipe.loss)
-        return outlines if logits is None else outlines + TYPE_WEIGHT * type_loss(logits, types)
-
-
-@cache
-def _has_fast_bfloat16(device: str) -> bool:
-    """Where it is only emulated, as on a T4, it is slower than full precision."""
-    if device == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
-
-
 def fit(
     learner: Learner,
+    tutor: Tutor | None,
     training: Crops,
     validation: Crops,
     checkpoint: Path,
@@ -86,7 +59,7 @@ def fit(
     for step, batch in enumerate(batches(training, start, device, crop_workers), start):
         for group in optimiser.param_groups:
             group["lr"] = learning_rate(recipe, step)
-        loss = learner.loss(batch, recipe)
+        loss = learner.loss(batch, recipe, tutor.lesson(batch[0], step) if tutor else None)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(learner.parameters(), recipe.gradient_limit)

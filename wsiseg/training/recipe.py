@@ -33,13 +33,16 @@ class Recipe(Strict):
     licence: str = "follows its training data"
     sources: tuple[Source, ...] = (Source(),)
     macenko: bool = True
+    pretrained: str | None = None
     teacher: str | None = None
+    teacher_share: float = Field(default=0, ge=0, le=1)
 
     steps: int = Field(default=5000, ge=1)
     batch: int = Field(default=8, ge=2)
     showings: int = Field(default=1, ge=1, le=8)
     crop: int = Field(default=128, ge=32, multiple_of=16)
     loss: Loss = "cross-entropy-dice"
+    type_weight: float = Field(default=0.25, ge=0)
     optimiser: Literal["adamw", "adam"] = "adamw"
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
     learning_rate: float = Field(default=4e-3, gt=0)
@@ -53,6 +56,11 @@ class Recipe(Strict):
     artefact_share: float = Field(default=0.2, ge=0, le=1)
     frozen_share: float = Field(default=0, ge=0, le=1)
     faded_share: float = Field(default=0, ge=0, le=1)
+
+    @property
+    def outline_shares(self) -> dict[str, float]:
+        """By folder, how much each source counts when outlines are judged."""
+        return {source.folder: source.share * (not source.types_only) for source in self.sources}
 
     @model_validator(mode="after")
     def _whole_showings(self) -> Self:
@@ -87,7 +95,7 @@ def load_recipe(file: Path | None, steps: int | None, start: Model | None) -> Re
     if start and not start.path:
         raise UsageError(f"--from {start.name}: it has no network to train. Start from compact, for one.")
     recipe = load(Recipe, file, {"steps": steps}, _fine_tuning(start.card) if start else None)
-    if start and recipe.architecture == start.card.architecture.removesuffix("-untyped"):
+    if start and recipe.architecture == start.card.architecture.partition("-")[0]:
         return recipe.model_copy(update={"architecture": start.card.architecture})
     if start and recipe.architecture != start.card.architecture:
         raise UsageError(

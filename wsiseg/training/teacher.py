@@ -42,7 +42,7 @@ def completed(example: Example, types: Sequence[str], teacher: Model | None, dev
             labels, marked = renumbered(_outlined(example, found, faint), np.arange(1, len(marked) + 1))
         else:
             labels = np.where(_overlooked(labels, found, SURE_BESIDE_OUTLINES), UNLABELLED, labels)
-    shares = np.zeros((max(labels.max(), 0) + 1, len(types)), np.float32)
+    shares = np.zeros((labels.max(initial=0) + 1, len(types)), np.float32)
     if teacher and found and found.types is not None and teacher.card.types == tuple(types):
         both = (labels > 0) & (found.labels > 0)
         np.add.at(shares, labels[both], found.types[found.labels[both]])

@@ -9,7 +9,7 @@ import torch
 
 from wsiseg.errors import UsageError
 from wsiseg.evaluation.classes import type_of
-from wsiseg.models.architectures import FEATURES, STANDARD_TYPES, TYPED
+from wsiseg.models.architectures import STANDARD_TYPES, TYPED
 from wsiseg.models.card import Card, Decoding, Model, find_model
 from wsiseg.models.networks import NETWORKS
 from wsiseg.models.quantise import quantise
@@ -20,7 +20,8 @@ from wsiseg.training.crops import Crops
 from wsiseg.training.decoding import tuned
 from wsiseg.training.example import Example
 from wsiseg.training.fine_tuning import drawn_back
-from wsiseg.training.loop import Learner
+from wsiseg.training.learner import Learner, Tutor
+from wsiseg.training.pretrained import load_pretrained
 from wsiseg.training.recipe import Recipe, data_credits
 from wsiseg.training.regression import as_rows
 from wsiseg.training.teacher import completed
@@ -60,7 +61,10 @@ class Trainer:
         unaugmented = dict.fromkeys(("jitter", "brown_share", "artefact_share", "frozen_share", "faded_share"), 0)
         plain = Crops(self._completed(validation, card.types), recipe.model_copy(update=unaugmented))
         learner, device = self._learner(card), torch.device(self.device)
-        curve = loop.fit(learner, crops, plain, folder / checkpoints.STATE, device, self.crop_workers, self.on_step)
+        tutor = self._tutor(card, device)
+        curve = loop.fit(
+            learner, tutor, crops, plain, folder / checkpoints.STATE, device, self.crop_workers, self.on_step
+        )
         _plot(curve, output.with_suffix(".curves.png"))
         model = self.finish(learner.cpu(), card, crops, validation, folder / checkpoints.DRAFT, output)
         checkpoints.clear(folder)
@@ -71,7 +75,6 @@ class Trainer:
     ) -> Model:
         """Quantise a trained network, tune its decoding, and save it with its scores, and its parent's."""
         network, parent = learner.network, self._parent()
-        shares = {source.folder: source.share * (not source.types_only) for source in self.recipe.sources}
         if learner.classifier and not parent:
             bias, kernel = (each.detach().numpy() for each in (learner.classifier.bias, learner.classifier.weight))  # type: ignore[union-attr]
             unused = np.zeros((len(bias), len(card.decoding.calibration) - 1))
@@ -82,7 +85,7 @@ class Trainer:
         program = quantise(network, (plain_batch(crops, index, torch.device("cpu"))[0] for index in batches))
         save_model(draft, network, card, program)
         trials = [Trial(example, find_model(str(draft)), self.device) for example in validation]
-        card = tuned(card, trials, shares)
+        card = tuned(card, trials, self.recipe.outline_shares)
         scores = {"validation": scores_by_source([trial.proposals(card) for trial in trials], card)}
         if self.start:
             before = [Trial(each, self.start, self.device).proposals(self.start.card) for each in validation]
@@ -118,7 +121,7 @@ class Trainer:
         return checkpoints.identity_of(described, self.start.checksum if self.start else None, examples)
 
     def _completed(self, examples: Sequence[Example], types: Sequence[str]) -> list[Example]:
-        teacher = find_model(self.recipe.teacher) if self.recipe.teacher else self.start
+        teacher = self._teacher()
         if not teacher and (points := next((each for each in examples if each.is_points), None)):
             raise UsageError(
                 f"{points.name}: its labels are points, which a model has to outline. "
@@ -129,13 +132,23 @@ class Trainer:
 
     def _learner(self, card: Card) -> Learner:
         torch.manual_seed(self.recipe.seed)
-        parent = self._parent()
-        learner = Learner(load_network(parent) if parent else NETWORKS[card.architecture](), len(card.types))
-        if parent and learner.classifier:  # The parent's types stay as they are, and hold its features in place.
-            weights = torch.tensor(card.classifier)
-            learner.classifier.load_state_dict({"bias": weights[:, 0], "weight": weights[:, -FEATURES:, None, None]})
-            learner.classifier.requires_grad_(False)
+        if parent := self._parent():
+            return Learner.of(parent)
+        learner = Learner(NETWORKS[card.architecture](), len(card.types))
+        if self.recipe.pretrained:
+            load_pretrained(learner, self.recipe.pretrained)
         return learner
+
+    def _teacher(self) -> Model | None:
+        return find_model(self.recipe.teacher) if self.recipe.teacher else self.start
+
+    def _tutor(self, card: Card, device: torch.device) -> Tutor | None:
+        if not self.recipe.teacher_share:
+            return None
+        teacher = self._teacher()
+        if not teacher or (card.types and teacher.card.types != card.types):
+            raise UsageError("teacher_share needs a teacher with the labels' types. Name one in the recipe's teacher.")
+        return Tutor(Learner.of(teacher), card.mpp / teacher.card.mpp, device)
 
     def card(self, training: Sequence[Example], identity: str) -> Card:
         recipe, parent = self.recipe, self._parent()
