@@ -40,6 +40,7 @@ class Prepared(NamedTuple):
     tiles: int
     waiting: list[int]
     blocks: int
+    is_he: bool
 
 
 @dataclass(frozen=True)

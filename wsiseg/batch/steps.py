@@ -85,7 +85,7 @@ def prepare(attempt: Attempt, watch: Stopwatch, provenance: Provenance) -> Prepa
     space = workspace(space.folder, attempt.id)
     plan = found.plan
     waiting = [tile for tile in range(len(plan.tiles)) if not space.is_finished(tile)]
-    return Prepared(space.folder, len(plan.tiles), waiting, outputs.prepare_staging(space))
+    return Prepared(space.folder, len(plan.tiles), waiting, outputs.prepare_staging(space), plan.is_he)
 
 
 def segment(attempt: Attempt, work: Path, tiles: list[int]) -> None:

@@ -13,8 +13,8 @@ from wsiseg.results.summary import GEOJSON, REGIONS, REPORT, SUMMARY, Summary, r
 from wsiseg.slides import formats
 from wsiseg.timing import Stopwatch
 
-WRITING = Phase("writing", 0.82, 0.94)
-SUMMARISING = Phase("writing", 0.94, 1)
+WRITING = Phase("writing", 0.82, 0.88)
+SUMMARISING = Phase("writing", 0.88, 1)
 FINISHING = Phase("writing", 1, 1)
 REVISING = Phase("updating")
 
@@ -136,12 +136,15 @@ def write_outputs(
     `summary` comes with the slide's name, path, columns, provenance and stamp. `watch` has the seconds so far.
     """
     work, staged = found.work, found.work / "staged"
-    tasks: list[Task[Any]] = [Tabulate(work, summary), *(Paint(work, span) for span in spans(found.blocks, task_size))]
+    painting = [Paint(work, span) for span in spans(found.blocks, task_size)]
+    # The table and the outlines each take one worker, and painting occupies the others. IHC's summary reads the mask.
+    early = len(painting) // 3 if found.is_he else len(painting)
+    tasks: list[Task[Any]] = [Tabulate(work, summary), *painting[:early]]
     summary, *_ = yield from run_all(WRITING, tasks)
-    tasks = [Summarise(work, summary), Outline(staged, summary), ThinOut(work)]
-    summary, *_ = yield from run_all(SUMMARISING, tasks)
+    tasks = [Outline(staged, summary), Summarise(work, summary), *painting[early:]]
+    _, summary, *_ = yield from run_all(SUMMARISING, tasks)
     summary.seconds, summary.truth_stamp = dict(watch.seconds), _truth_stamp(attempt)
-    yield from run_one(FINISHING, Finish(staged, summary, is_scored=summary.truth_stamp is None))
+    yield from run_all(FINISHING, [Finish(staged, summary, is_scored=summary.truth_stamp is None), ThinOut(work)])
 
 
 def _follows_from_table(attempt: Attempt, summary: Summary) -> bool:
