@@ -1,7 +1,6 @@
-PYTHON ?= python3
-NEWER_PYTHON ?= python3.12
+PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
-INSTALL = install --quiet --constraint constraints.txt
+INSTALL = install --quiet
 
 .PHONY: install demo test test-all lint
 
@@ -26,7 +25,7 @@ lint: .venv/test-tools
 	$(BIN)/lint-imports
 
 # The first run compiles the per-pixel loops, so it is made here.
-.venv/installed: pyproject.toml constraints.txt
+.venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip $(INSTALL) --editable .
 	$(BIN)/wsiseg run sample_data --output .venv/first-run --overwrite --workers 1 > /dev/null
@@ -37,10 +36,10 @@ lint: .venv/test-tools
 	$(BIN)/pip $(INSTALL) --editable '.[test]'
 	touch $@
 
-# TIAToolbox needs an older torch than constraints.txt gives.
+# TIAToolbox needs older releases of most of our dependencies.
 .venv-tiatoolbox/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[tiatoolbox]' pytest hypothesis
+	$(@D)/bin/pip $(INSTALL) --editable '.[tiatoolbox]' pytest hypothesis
 	touch $@
 
 .venv-anndata/installed: pyproject.toml
@@ -48,13 +47,12 @@ lint: .venv/test-tools
 	$(@D)/bin/pip $(INSTALL) --editable '.[anndata]' pytest hypothesis
 	touch $@
 
-# SpatialData's releases for Python 3.11 need an older Dask than ours.
 .venv-spatialdata/installed: pyproject.toml
-	$(NEWER_PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --editable '.[spatialdata]' squidpy napari-ome-zarr pytest hypothesis
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip $(INSTALL) --editable '.[spatialdata]' squidpy napari-ome-zarr pytest hypothesis
 	touch $@
 
 .venv-snakemake/installed:
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet snakemake
+	$(@D)/bin/pip $(INSTALL) snakemake
 	touch $@

@@ -5,9 +5,6 @@ from types import ModuleType
 
 from wsiseg.errors import WsisegError
 
-# What an extra needs beyond its installation.
-CONDITIONS = {"spatialdata": " It needs Python 3.12 or later."}
-
 
 def optional(module: str, purpose: str) -> ModuleType:
     """Import a module of the extra that is named after its package, or say what to install for `purpose`."""
@@ -16,8 +13,7 @@ def optional(module: str, purpose: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise WsisegError(
-            f"{purpose} needs the extra wsiseg[{extra}].{CONDITIONS.get(extra, '')} "
-            f"In wsiseg's source folder, run: pip install '.[{extra}]'"
+            f"{purpose} needs the extra wsiseg[{extra}]. In wsiseg's source folder, run: pip install '.[{extra}]'"
         ) from error
 
 

@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
@@ -18,7 +18,6 @@ Assay = Literal["auto", "he", "ihc"]
 DabIn = Literal["nucleus", "ring"]
 # The optical densities of DAB at which a cell becomes 1+, 2+ and 3+.
 DabThresholds = tuple[float, float, float]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Strict(BaseModel):
@@ -105,7 +104,7 @@ class Settings(Strict):
         return self
 
 
-def load(
+def load[Model: BaseModel](
     kind: type[Model], file: Path | None, overrides: dict[str, Any], defaults: dict[str, Any] | None = None
 ) -> Model:
     """Build `kind` from `defaults`, then a TOML file, then those `overrides` that are not None."""

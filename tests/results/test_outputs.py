@@ -12,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ome_zarr.io import parse_url
 from ome_zarr.reader import Reader
-from ome_zarr_models.v04.image import Image
 
 from tests.support import field, outlines, shapes_from, write_annotations, write_leica, write_ome, write_svs
 from wsiseg.geometry import Box
@@ -62,7 +61,6 @@ def test_features_keep_qupaths_rules(sample):
 def test_other_tools_read_the_outputs(sample):
     store = sample.folder / "nuclei.ome.zarr"
     yaozarrs.validate_zarr_store(str(store))
-    Image.from_zarr(zarr.open_group(store, mode="r"))
     node = next(Reader(parse_url(store))())
     assert node.data[0].dtype == np.int32 and node.data[0].shape == (2048, 2048)
     assert [steps[0]["scale"] for steps in node.metadata["coordinateTransformations"]] == [[0.25, 0.25], [0.5, 0.5]]

@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from wsiseg.batch.attempt import Attempt
 from wsiseg.timing import Stopwatch
 
-Value = TypeVar("Value", covariant=True)
 
-
-class Task(ABC, Generic[Value]):
+class Task[Value](ABC):
     """Work for a worker, which may safely be done twice.
 
     `run` imports what it needs, so that the command's own process never loads the libraries that touch pixels.
@@ -37,14 +35,14 @@ class Stage:
 
 
 # Yields stages, is sent the values of their tasks, and ends with a value of its own.
-Stages = Generator[Stage, list[Any], Value]
+type Stages[Value] = Generator[Stage, list[Any], Value]
 
 
-def run_all(phase: Phase, tasks: Sequence[Task[Value]]) -> Stages[list[Value]]:
+def run_all[Value](phase: Phase, tasks: Sequence[Task[Value]]) -> Stages[list[Value]]:
     return (yield Stage(phase, tasks))
 
 
-def run_one(phase: Phase, task: Task[Value]) -> Stages[Value]:
+def run_one[Value](phase: Phase, task: Task[Value]) -> Stages[Value]:
     [value] = yield from run_all(phase, [task])
     return value
 

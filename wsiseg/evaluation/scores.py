@@ -49,8 +49,8 @@ class Overlaps:
         """Every score of `SCORES`, and both counts. A score with nothing to get wrong is 1."""
         true_count, found_count = len(self._true_ids), len(self._found_ids)
         hits = self._iou[self._iou > 0.5]
-        tp = self._shared.sum()
-        fp, fn = self._found_area.sum() - tp, self._true_area.sum() - tp
+        tp = int(self._shared.sum())
+        fp, fn = int(self._found_area.sum()) - tp, int(self._true_area.sum()) - tp
         tn = self._scored - tp - fp - fn
 
         mean_count = (true_count + found_count) / 2
@@ -74,7 +74,7 @@ class Overlaps:
         order = np.lexsort((-self._iou, self._true))
         best = order[np.diff(self._true[order], prepend=-1) > 0]
         missed, unused = np.delete(self._true_area, self._true[best]), np.delete(self._found_area, self._found[best])
-        return self._shared[best].sum(), self._union[best].sum() + missed.sum() + unused.sum()
+        return float(self._shared[best].sum()), float(self._union[best].sum() + missed.sum() + unused.sum())
 
 
 def ratio(part: float, whole: float, errors: float) -> float:

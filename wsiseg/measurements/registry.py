@@ -6,7 +6,6 @@ A function returns its columns by name, so several columns may share one.
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
-from typing import Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,6 @@ from wsiseg.measurements.grading import Grading
 from wsiseg.measurements.inputs import Shaped, Values, Window
 from wsiseg.nuclei.assay import Assay
 
-Source = TypeVar("Source")
 FLOAT = pa.float32()
 
 
@@ -47,7 +45,7 @@ class Column:
         return self.assay in (None, assay)
 
 
-class Family(Generic[Source]):
+class Family[Source]:
     """A function, and the columns that it gives."""
 
     def __init__(self, function: Callable[[Source], Values], *columns: Column) -> None:
@@ -124,7 +122,7 @@ OF_REGIONS = (
 )
 
 
-def columns_of(families: Iterable[Family[Source]]) -> list[Column]:
+def columns_of[Source](families: Iterable[Family[Source]]) -> list[Column]:
     return [column for family in families for column in family.columns]
 
 
@@ -132,7 +130,7 @@ FOUND = (*columns_of(OF_SHAPE), *columns_of(OF_PIXELS))
 COLUMNS = {column.name: column for column in (ID, *FOUND, *columns_of(DERIVED), *OF_REGIONS)}
 
 
-def measure(
+def measure[Source](
     families: Iterable[Family[Source]], source: Source, count: int, assay: Assay | None = None
 ) -> dict[str, pa.Array]:
     """The columns of `count` nuclei. One that is for another assay, or that its function leaves out, is null."""

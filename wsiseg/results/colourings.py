@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ RANGE_PERCENTILES = (2, 98)
 MAX_SAMPLE = 100_000
 PROBABILITIES = ("confidence", "cell_type_probability")
 
-Rows: TypeAlias = pa.Table | pa.RecordBatch
+type Rows = pa.Table | pa.RecordBatch
 Kinds = NDArray[np.integer]
 
 

@@ -1,7 +1,7 @@
 """The groups of a slide's nuclei that have figures: the whole, each region, and each class within each case."""
 
 from collections import defaultdict
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,6 @@ from wsiseg.results.ground import Areas, Ground, without_overlaps
 from wsiseg.results.summary import ALL
 from wsiseg.segmentation.membership import Pairs
 from wsiseg.slides.annotations import Annotation
-
-Key = TypeVar("Key")
 
 
 class Owner(NamedTuple):
@@ -108,5 +106,5 @@ def _with_group_0(pairs: Pairs, rows: np.ndarray) -> Pairs:
     return Pairs.distinct(np.r_[pairs.rows, rows], np.r_[pairs.groups, np.zeros_like(rows)])
 
 
-def _numbered(keys: list[Key]) -> dict[Key, int]:
+def _numbered[Key](keys: list[Key]) -> dict[Key, int]:
     return {key: number for number, key in enumerate(dict.fromkeys(keys))}

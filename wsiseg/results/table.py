@@ -98,7 +98,7 @@ def _row_groups(tiles: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     waiting: list[pa.RecordBatch] = []
     count, last_right = 0, 0.0
     for tile in filter(len, tiles):
-        right = column(tile, "x_px").max()
+        right = float(column(tile, "x_px").max())
         if count >= (ROW_GROUP if right > last_right else MIN_ROW_GROUP):
             yield pa.concat_batches(waiting)
             waiting, count = [], 0

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from importlib import resources
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from pydantic import ValidationError
@@ -20,8 +20,6 @@ from wsiseg.viewer import listing, reviewing
 from wsiseg.viewer.catalogue import NO_SUCH_SLIDE, Catalogue
 from wsiseg.viewer.guard import Guarded, Nothing
 from wsiseg.viewer.shown import Json, Map, ShownSlide
-
-T = TypeVar("T")
 
 CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 # A review is answered once it is in the batch's tables, or after this long in a large batch.
@@ -105,7 +103,7 @@ class Review(Route):
 class Drawn(Route):
     """A part of the picture. The path starts with the slide's id and its results' version."""
 
-    async def read(self, part: Callable[[ShownSlide], T]) -> T:
+    async def read[T](self, part: Callable[[ShownSlide], T]) -> T:
         def checked() -> T:
             slide, version = self.path_args[:2]
             shown = self.catalogue.shown(slide, version)
