@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 # What follows a hyphen names a variant. A recipe for fine-tuning may leave it out.
-Architecture = Literal["compact", "compact-slim", "compact-untyped", "precise", "precise-resnet", "rsnn", "dsredn"]
+Architecture = Literal["compact", "compact-slim", "compact-untyped", "precise", "rsnn", "dsredn"]
 # Every window starts and ends on a multiple of this, which is the coarsest stride of any network.
 STRIDE = 16
-TYPED = ("compact", "compact-slim", "precise", "precise-resnet")
+TYPED = ("compact", "compact-slim", "precise")
 STANDARD_TYPES = ("epithelial", "immune", "stromal", "other")
 # A typed network gives this many features for each square of so many pixels, as bytes that count steps of this size.
 FEATURES = 64
@@ -34,7 +34,6 @@ ARCHITECTURES = {
     "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
     "compact-untyped": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
     "precise": Needs(tile_size=1792, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.8),
-    "precise-resnet": Needs(tile_size=1536, halo=64, worker_gb=1.5, core_seconds_per_mm2=4.0),
     "dsredn": Needs(tile_size=1024, halo=96, worker_gb=2, core_seconds_per_mm2=2.5),
     "rsnn": Needs(tile_size=768, halo=96, worker_gb=2, core_seconds_per_mm2=10.0),
     "kfcm": Needs(tile_size=1024, halo=80, worker_gb=0.75, core_seconds_per_mm2=2.0),

@@ -128,7 +128,7 @@ def _convolved(value: Any, step: Step, weights: Weights, is_first: bool) -> Any:
     counts = _whole_numbers(kernel / scale)
     padding = [(kernel.shape[2] - 1) // 2] * 2
     if is_first:  # The input has its border already, and a channel that not every network takes.
-        counts, padding = np.pad(counts, [(0, 0), (0, 4 - counts.shape[1]), (0, 0), (0, 0)]), [padding[0] - 1] * 2
+        counts, padding = np.pad(counts, [(0, 0), (0, 4 - counts.shape[1]), (0, 0), (0, 0)]), [0, 0]
         bias = bias - (counts * scale).sum((1, 2, 3)) * np.float32(INPUT_ZERO * INPUT_STEP)
     rounded = ops.multiply(ops.convert(ops.constant(counts), np.float32), scale)
     result = ops.convolution(value, rounded, [step.stride] * 2, padding, padding, [1, 1])

@@ -8,7 +8,7 @@ nucleus decides its type.
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 import torch
 from torch import Tensor, nn
@@ -20,9 +20,9 @@ MAPS = 4
 
 # (maps, features)
 Outputs = tuple[Tensor, Tensor | None]
-# The channels at a half to a sixteenth of the resolution, and the blocks at the last three of those.
-type Widths = tuple[int, int, int, int]
-type Depths = tuple[int, int, int]
+# Channels: of the encoder, from a half to a sixteenth of the resolution; of the decoder, from an eighth back to a half.
+type Encoded = tuple[int, int, int, int]
+type Decoded = tuple[int, int, int]
 
 
 def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: bool = False) -> nn.Sequential:
@@ -32,10 +32,10 @@ def conv_block(inputs: int, outputs: int, size: int = 3, stride: int = 1, bias: 
 
 
 class Residual(nn.Sequential):
-    """Blocks whose result is added to their input."""
+    """Blocks whose result is added to their input. `inner` are the widths between them."""
 
-    def __init__(self, width: int, blocks: int) -> None:
-        super().__init__(*(conv_block(width, width) for _ in range(blocks)))
+    def __init__(self, width: int, inner: Iterable[int]) -> None:
+        super().__init__(*starmap(conv_block, pairwise([width, *inner, width])))
 
     def forward(self, input: Tensor) -> Tensor:
         return torch.add(input, super().forward(input))  # type: ignore[no-untyped-call]
@@ -50,7 +50,7 @@ class TypeBranch(nn.Module):
 
     def __init__(self, quarter: int, eighth: int, sixteenth: int) -> None:
         super().__init__()
-        self.context = nn.Sequential(Residual(sixteenth, 2), conv_block(sixteenth, eighth, size=1))
+        self.context = nn.Sequential(Residual(sixteenth, [sixteenth]), conv_block(sixteenth, eighth, size=1))
         self.merge = conv_block(eighth, quarter)
         self.features = conv_block(quarter, FEATURES, size=1)
 
@@ -61,22 +61,25 @@ class TypeBranch(nn.Module):
 
 
 class UNet(nn.Module):
-    """A U-Net in which nothing runs at full resolution, built of operations that quantise well.
+    """A small U-Net in which nothing runs at full resolution, built of operations that quantise well.
 
-    `stem` and the three `stages` each halve the resolution, and give `widths` channels. Without `is_typed` it has no
-    features, and is not told the assay.
+    `inner` has the widths within each stage's residual blocks. Without `is_typed` it has no features, and is not told
+    the assay.
     """
 
-    def __init__(
-        self, stem: nn.Module, stages: Iterable[nn.Module], widths: Widths, head_width: int, is_typed: bool = True
-    ) -> None:
+    def __init__(self, encoded: Encoded, inner: Iterable[list[int]], decoded: Decoded, is_typed: bool = True) -> None:
         super().__init__()
-        half, quarter, eighth, _ = widths
-        self.stem, self.encoder = stem, nn.ModuleList(stages)
-        self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for coarse, fine in pairwise(reversed(widths)))
-        self.decoder = nn.ModuleList(map(conv_block, (eighth, quarter, half), (eighth, quarter, head_width)))
-        self.head = nn.Conv2d(head_width, MAPS * 4, 1)
-        self.types = TypeBranch(*widths[1:]) if is_typed else None
+        coarsest, *skipped = reversed(encoded)
+        eighth, quarter, half = decoded
+        self.stem = conv_block(4 if is_typed else 3, encoded[0], size=4, stride=2)
+        self.encoder = nn.ModuleList(
+            nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, widths))
+            for (fine, coarse), widths in zip(pairwise(encoded), inner, strict=True)
+        )
+        self.narrow = nn.ModuleList(map(partial(conv_block, size=1), (coarsest, eighth, quarter), skipped))
+        self.decoder = nn.ModuleList(map(conv_block, skipped, decoded))
+        self.head = nn.Conv2d(half, MAPS * 4, 1)
+        self.types = TypeBranch(quarter, eighth, coarsest) if is_typed else None
 
     def forward(self, x: Tensor) -> Outputs:
         encoded = [self.stem(x if self.types else x[:, :3])]
@@ -88,46 +91,6 @@ class UNet(nn.Module):
         sixteenth, eighth, quarter, half = decoded
         maps = functional.pixel_shuffle(self.head(half), 2)
         return maps, self.types(quarter, eighth, sixteenth) if self.types else None
-
-
-def small_unet(widths: Widths, depths: Depths, head_width: int, is_typed: bool = True) -> UNet:
-    stages = [
-        nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, depth))
-        for (fine, coarse), depth in zip(pairwise(widths), depths, strict=True)
-    ]
-    stem = conv_block(4 if is_typed else 3, widths[0], size=4, stride=2)
-    return UNet(stem, stages, widths, head_width, is_typed)
-
-
-class ResNetBlock(nn.Module):
-    """The basic block of He et al., CVPR 2016. One that widens also halves the resolution."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        stride = 1 if inputs == outputs else 2
-        self.first, self.second = conv_block(inputs, outputs, stride=stride), conv_block(outputs, outputs)[:-1]
-        self.shortcut = conv_block(inputs, outputs, 1, stride)[:-1] if stride > 1 else None
-        self.relu = nn.ReLU(inplace=True)
-
-    def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = self.relu(self.second(self.first(x)) + (self.shortcut(x) if self.shortcut else x))
-        return result
-
-
-class Pool(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.max_pool2d(x, 2)
-
-
-def resnet_unet(depths: Depths) -> UNet:
-    """Its encoder is a ResNet without the last stage, so that it can start from one that has seen ImageNet."""
-    widths = (64, 64, 128, 256)
-    stages = [
-        nn.Sequential(ResNetBlock(fine, coarse), *(ResNetBlock(coarse, coarse) for _ in range(depth - 1)))
-        for (fine, coarse), depth in zip(pairwise(widths), depths, strict=True)
-    ]
-    stages[0].insert(0, Pool())
-    return UNet(conv_block(4, widths[0], size=6, stride=2), stages, widths, head_width=32)
 
 
 class RSNN(nn.Module):
@@ -191,11 +154,10 @@ class DSREDN(nn.Module):
 
 
 NETWORKS: dict[str, Callable[[], nn.Module]] = {
-    "compact": partial(small_unet, (32, 64, 96, 128), (2, 2, 2), 32),
-    "compact-untyped": partial(small_unet, (32, 64, 96, 128), (2, 2, 1), 32, is_typed=False),
-    "precise": partial(small_unet, (32, 96, 128, 192), (2, 3, 3), 32),
-    "compact-slim": partial(small_unet, (16, 48, 64, 128), (1, 2, 2), 16),
-    "precise-resnet": partial(resnet_unet, (2, 2, 2)),
+    "compact": partial(UNet, (32, 64, 96, 128), ([64], [96], [128]), (96, 64, 32)),
+    "compact-slim": partial(UNet, (32, 48, 64, 128), ([32], [48], [64]), (64, 48, 32)),
+    "compact-untyped": partial(UNet, (32, 64, 96, 128), ([64], [96], []), (96, 64, 32), is_typed=False),
+    "precise": partial(UNet, (32, 96, 128, 192), ([96], [128, 128], [192, 192]), (128, 96, 32)),
     "rsnn": RSNN,
     "dsredn": DSREDN,
 }

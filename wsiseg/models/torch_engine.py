@@ -23,7 +23,6 @@ def fold_batch_norms(network: nn.Module) -> nn.Module:
     for block in list(network.eval().modules()):
         if (
             isinstance(block, nn.Sequential)
-            and len(block) > 1
             and isinstance(block[0], nn.Conv2d)
             and isinstance(block[1], nn.BatchNorm2d)
         ):

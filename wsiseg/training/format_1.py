@@ -23,9 +23,7 @@ def recipe_of_checkpoint(
     """The recipe with which to carry on, if the same command made a checkpoint of this identity in format 1."""
     name = recipe.architecture.partition("-")[0]
     unwritten = {key for key in ("frozen_share", "faded_share") if not getattr(recipe, key)}
-    later: dict[str, Any] = dict.fromkeys(
-        {"pretrained", "teacher", "teacher_share", "showings", "type_weight", *unwritten}, True
-    )
+    later: dict[str, Any] = dict.fromkeys({"pruned_from", "teacher", "showings", "type_weight", *unwritten}, True)
     sources = {"sources": {"__all__": {"types_only", "hold_out"}}}
     written = recipe.model_copy(update={"architecture": name}).model_dump_json(exclude=later | sources)
     if identity != identity_of(written, RELEASED.get(start.source, start.checksum) if start else None, examples):

@@ -14,7 +14,7 @@ from torch import nn
 from wsiseg import files
 from wsiseg.training.batches import batches, plain_batch
 from wsiseg.training.crops import Crops
-from wsiseg.training.learner import Learner, Tutor
+from wsiseg.training.learner import Learner
 from wsiseg.training.recipe import Recipe
 
 CHECKPOINT_SECONDS = 60
@@ -35,7 +35,6 @@ def learning_rate(recipe: Recipe, step: int) -> float:
 
 def fit(
     learner: Learner,
-    tutor: Tutor | None,
     training: Crops,
     validation: Crops,
     checkpoint: Path,
@@ -59,7 +58,7 @@ def fit(
     for step, batch in enumerate(batches(training, start, device, crop_workers), start):
         for group in optimiser.param_groups:
             group["lr"] = learning_rate(recipe, step)
-        loss = learner.loss(batch, recipe, tutor.lesson(batch[0], step) if tutor else None)
+        loss = learner.loss(batch, recipe)
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(learner.parameters(), recipe.gradient_limit)

@@ -26,16 +26,15 @@ class Source(Strict):
 
 
 class Recipe(Strict):
-    """The defaults train `compact` from scratch in a few minutes."""
+    """The defaults train a `compact` from scratch in a few minutes."""
 
     architecture: Architecture = "compact"
     mpp: float = Field(default=0.5, ge=0.1, le=1)
     licence: str = "follows its training data"
     sources: tuple[Source, ...] = (Source(),)
     macenko: bool = True
-    pretrained: str | None = None
+    pruned_from: str | None = None
     teacher: str | None = None
-    teacher_share: float = Field(default=0, ge=0, le=1)
 
     steps: int = Field(default=5000, ge=1)
     batch: int = Field(default=8, ge=2)

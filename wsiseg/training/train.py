@@ -1,5 +1,6 @@
 """From labelled examples and a recipe to one model file."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,8 +21,8 @@ from wsiseg.training.crops import Crops
 from wsiseg.training.decoding import tuned
 from wsiseg.training.example import Example
 from wsiseg.training.fine_tuning import drawn_back
-from wsiseg.training.learner import Learner, Tutor
-from wsiseg.training.pretrained import load_pretrained
+from wsiseg.training.learner import Learner
+from wsiseg.training.pruning import prune
 from wsiseg.training.recipe import Recipe, data_credits
 from wsiseg.training.regression import as_rows
 from wsiseg.training.teacher import completed
@@ -60,11 +61,8 @@ class Trainer:
         folder = checkpoints.open_folder(output, identity, self.overwrite)
         unaugmented = dict.fromkeys(("jitter", "brown_share", "artefact_share", "frozen_share", "faded_share"), 0)
         plain = Crops(self._completed(validation, card.types), recipe.model_copy(update=unaugmented))
-        learner, device = self._learner(card), torch.device(self.device)
-        tutor = self._tutor(card, device)
-        curve = loop.fit(
-            learner, tutor, crops, plain, folder / checkpoints.STATE, device, self.crop_workers, self.on_step
-        )
+        learner, device = self._learner(card, crops), torch.device(self.device)
+        curve = loop.fit(learner, crops, plain, folder / checkpoints.STATE, device, self.crop_workers, self.on_step)
         _plot(curve, output.with_suffix(".curves.png"))
         model = self.finish(learner.cpu(), card, crops, validation, folder / checkpoints.DRAFT, output)
         checkpoints.clear(folder)
@@ -81,8 +79,7 @@ class Trainer:
             card = card.model_copy(update={"classifier": as_rows(np.c_[bias, unused, kernel[:, :, 0, 0]])})
         if parent:
             drawn_back(network, load_network(parent))
-        batches = range(-(-CALIBRATION_CROPS * crops.recipe.showings // crops.recipe.batch))
-        program = quantise(network, (plain_batch(crops, index, torch.device("cpu"))[0] for index in batches))
+        program = quantise(network, _sample_inputs(crops))
         save_model(draft, network, card, program)
         trials = [Trial(example, find_model(str(draft)), self.device) for example in validation]
         card = tuned(card, trials, self.recipe.outline_shares)
@@ -121,7 +118,7 @@ class Trainer:
         return checkpoints.identity_of(described, self.start.checksum if self.start else None, examples)
 
     def _completed(self, examples: Sequence[Example], types: Sequence[str]) -> list[Example]:
-        teacher = self._teacher()
+        teacher = find_model(self.recipe.teacher) if self.recipe.teacher else self.start
         if not teacher and (points := next((each for each in examples if each.is_points), None)):
             raise UsageError(
                 f"{points.name}: its labels are points, which a model has to outline. "
@@ -130,25 +127,22 @@ class Trainer:
         partial = {source.folder for source in self.recipe.sources if source.types_only}
         return [completed(each, types, teacher, self.device, each.source not in partial) for each in examples]
 
-    def _learner(self, card: Card) -> Learner:
+    def _learner(self, card: Card, crops: Crops) -> Learner:
         torch.manual_seed(self.recipe.seed)
         if parent := self._parent():
             return Learner.of(parent)
         learner = Learner(NETWORKS[card.architecture](), len(card.types))
-        if self.recipe.pretrained:
-            load_pretrained(learner, self.recipe.pretrained)
+        if self.recipe.pruned_from:
+            wide = find_model(self.recipe.pruned_from)
+            architectures = wide.card.architecture, card.architecture
+            if architectures != ("compact", "compact-slim") or wide.card.types != card.types:
+                raise UsageError(
+                    f"pruned_from = {wide.name}: a compact-slim is cut from a model of the architecture compact, with "
+                    "the labels' types. Name such a model, or leave the key out of the recipe."
+                )
+            prune(load_network(wide), learner.network, _sample_inputs(crops))
+            learner.take_classifier(wide.card)
         return learner
-
-    def _teacher(self) -> Model | None:
-        return find_model(self.recipe.teacher) if self.recipe.teacher else self.start
-
-    def _tutor(self, card: Card, device: torch.device) -> Tutor | None:
-        if not self.recipe.teacher_share:
-            return None
-        teacher = self._teacher()
-        if not teacher or (card.types and teacher.card.types != card.types):
-            raise UsageError("teacher_share needs a teacher with the labels' types. Name one in the recipe's teacher.")
-        return Tutor(Learner.of(teacher), card.mpp / teacher.card.mpp, device)
 
     def card(self, training: Sequence[Example], identity: str) -> Card:
         recipe, parent = self.recipe, self._parent()
@@ -166,6 +160,11 @@ class Trainer:
             recipe=recipe.model_dump(mode="json"),
             identity=identity,
         )
+
+
+def _sample_inputs(crops: Crops) -> Iterator[torch.Tensor]:
+    batches = math.ceil(CALIBRATION_CROPS * crops.recipe.showings / crops.recipe.batch)
+    return (plain_batch(crops, index, torch.device("cpu"))[0] for index in range(batches))
 
 
 def _types_of(examples: Sequence[Example]) -> tuple[str, ...]:
