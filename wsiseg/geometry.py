@@ -25,32 +25,32 @@ class Box(NamedTuple):
     def empty(self) -> bool:
         return 0 in self.shape
 
-    def __and__(self, other: "Box") -> "Box":
+    def __and__(self, other: Box) -> Box:
         return Box(*map(max, self[:2], other[:2]), *map(min, self[2:], other[2:]))
 
-    def __or__(self, other: "Box") -> "Box":
+    def __or__(self, other: Box) -> Box:
         return Box(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
 
-    def grow(self, margin: int) -> "Box":
+    def grow(self, margin: int) -> Box:
         return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
-    def moved(self, x: int, y: int) -> "Box":
+    def moved(self, x: int, y: int) -> Box:
         return Box(self.left + x, self.top + y, self.right + x, self.bottom + y)
 
-    def scale(self, x: float, y: float) -> "Box":
+    def scale(self, x: float, y: float) -> Box:
         """The smallest box that covers this one after scaling."""
         return Box(floor(self.left * x), floor(self.top * y), ceil(self.right * x), ceil(self.bottom * y))
 
-    def align(self, step: int) -> "Box":
+    def align(self, step: int) -> Box:
         """The smallest box around this one whose edges are multiples of `step`."""
         return Box(*(edge // step * step for edge in self[:2]), *(-(-edge // step) * step for edge in self[2:]))
 
-    def within(self, outer: "Box | None" = None) -> tuple[slice, slice]:
+    def within(self, outer: Box | None = None) -> tuple[slice, slice]:
         """(rows, columns) of this box in an array that shows `outer`, or that starts at the origin."""
         left, top = outer[:2] if outer else (0, 0)
         return slice(self.top - top, self.bottom - top), slice(self.left - left, self.right - left)
 
-    def cells(self, width: int, height: int | None = None) -> Iterator["Box"]:
+    def cells(self, width: int, height: int | None = None) -> Iterator[Box]:
         """The whole cells that this box touches in a grid laid from the origin, row by row."""
         height = height or width
         if not self.empty:

@@ -86,7 +86,7 @@ class Settings(Strict):
             weak, moderate, strong = map(float, value.split(",") if isinstance(value, str) else value)
             if 0 < weak < moderate < strong <= MAX_OPTICAL_DENSITY:
                 return weak, moderate, strong
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             pass
         raise ValueError(f"give three rising optical densities from 0 to {MAX_OPTICAL_DENSITY}, such as 0.2,0.4,0.6")
 
@@ -96,7 +96,7 @@ class Settings(Strict):
         return value.split("/") if isinstance(value, str) else value
 
     @model_validator(mode="after")
-    def _consistent(self) -> "Settings":
+    def _consistent(self) -> Settings:
         if not 1 <= self.shard[0] <= self.shard[1]:
             raise ValueError("a shard is I/N with I from 1 to N")
         if self.scheduler and self.cluster:

@@ -44,7 +44,7 @@ class Attempt:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
-    def of(cls, entry: Entry, folder: Path, model: Model, settings: Settings) -> "Attempt":
+    def of(cls, entry: Entry, folder: Path, model: Model, settings: Settings) -> Attempt:
         return cls(
             entry=entry,
             folder=folder,

@@ -54,7 +54,7 @@ def shard_of(settings: Settings) -> slice:
 
 
 def run_batch(
-    inputs: Sequence[Path], output: Path, settings: Settings, observer: Observer, client: "Client | None" = None
+    inputs: Sequence[Path], output: Path, settings: Settings, observer: Observer, client: Client | None = None
 ) -> list[Ending]:
     """How each of this command's slides ended, in the order of their names."""
     model, entries = find_model(settings.model), find_slides(inputs, settings)

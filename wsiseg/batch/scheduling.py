@@ -1,7 +1,5 @@
 """Feeding the cluster: a bounded window of tasks, from as many slides as it takes to fill it, earlier slides first."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import queue

@@ -59,7 +59,7 @@ class Workspace:
         """None if there is none, or if a power cut has left it unfinished."""
         try:
             return self.survey
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, zipfile.BadZipFile:
             return None
 
     def save_part(self, tile: int, nuclei: pa.RecordBatch, note: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Workspace:
         """Whether a tile has a whole part file, for which all its pixels could be read."""
         try:
             return not self.part(tile)[1]["unreadable"]
-        except (OSError, pa.ArrowInvalid):
+        except OSError, pa.ArrowInvalid:
             return False
 
     def settle(self, tile: int) -> int:

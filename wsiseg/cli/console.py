@@ -30,7 +30,7 @@ def tally(statuses: Iterable[str]) -> str:
     return ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status]) or "no slides"
 
 
-def nuclei_in(counted: Iterable["Summary"]) -> str:
+def nuclei_in(counted: Iterable[Summary]) -> str:
     """The total, or one for each set of weights and settings, as those cannot be added up."""
     totals: Counter[str] = Counter()
     for summary in counted:
@@ -56,7 +56,7 @@ class Remarks:
         self._made.add(gist)
         return short if is_repeated else text
 
-    def about(self, summary: "Summary") -> str:
+    def about(self, summary: Summary) -> str:
         """A slide's message. Flags that have been explained keep their names."""
         if summary.status != "done":
             return summary.message

@@ -50,7 +50,7 @@ def run(
         raise Exit(1)
 
 
-def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
+def _segment(inputs: list[Path], output: Path, settings: Settings) -> bool:
     start = time.monotonic()
     from wsiseg.batch.runner import run_batch
     from wsiseg.cli.progress import watching
@@ -74,7 +74,7 @@ def _segment(inputs: list[Path], output: Path, settings: "Settings") -> bool:
     return all(summary.succeeded for summary in summaries)
 
 
-def _print_pooled_scores(summaries: list["Summary"]) -> None:
+def _print_pooled_scores(summaries: list[Summary]) -> None:
     """The score of a type is defined over a whole set, so no slide's line can give it."""
     scored = [summary for summary in summaries if summary.confusion]
     if len({(summary.model_version, tuple(summary.types)) for summary in scored}) != 1:
@@ -87,12 +87,12 @@ def _print_pooled_scores(summaries: list["Summary"]) -> None:
         print_by_centres({}, confusions)
 
 
-def _check(inputs: list[Path], output: Path, settings: "Settings") -> bool:
+def _check(inputs: list[Path], output: Path, settings: Settings) -> bool:
     from wsiseg.batch.dry_run import dry_run
 
     verdicts, remarks = [], Remarks()
 
-    def show(slide: "Checked") -> None:
+    def show(slide: Checked) -> None:
         verdicts.append("refused" if not slide.inspection else "done" if slide.is_done else "ready")
         facts, problems = "", slide.error
         if found := slide.inspection:

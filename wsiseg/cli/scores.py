@@ -24,7 +24,7 @@ def print_scores(rows: Mapping[str, Mapping[str, float]], headings: Mapping[str,
         print("".join(cells) + plain(name))
 
 
-def print_by_centres(images: Mapping[str, Mapping[str, float]], confusions: Sequence["Confusion"]) -> None:
+def print_by_centres(images: Mapping[str, Mapping[str, float]], confusions: Sequence[Confusion]) -> None:
     """Detection and types: for each of `images`, then pooled over `confusions`, with their matrix."""
     from wsiseg.evaluation.confusion import pooled, pooled_scores
 

@@ -62,9 +62,7 @@ def train(
         _train_network(items, chosen, parent, where, folds, overwrite, output)
 
 
-def _what_to_teach(
-    teach: Teach | None, items: Sequence["Labelled"], parent: "Model | None", asks_for_steps: bool
-) -> Teach:
+def _what_to_teach(teach: Teach | None, items: Sequence[Labelled], parent: Model | None, asks_for_steps: bool) -> Teach:
     from wsiseg.models.architectures import TYPED
     from wsiseg.training.own_types import labelled_classes
 
@@ -82,7 +80,7 @@ def _use_it(output: Path) -> str:
     return f"Use it with: wsiseg run slides/ --model {shlex.quote(str(output))}"
 
 
-def _print_taught(taught: "Taught", parent: "Model", output: Path) -> None:
+def _print_taught(taught: Taught, parent: Model, output: Path) -> None:
     print("Held-out nuclei:")
     print_matrix(taught.matrix)
     if taught.missed:
@@ -98,7 +96,7 @@ def _print_taught(taught: "Taught", parent: "Model", output: Path) -> None:
 
 
 def _train_network(
-    items: Sequence["Labelled"], recipe: "Recipe", parent: "Model | None", device: str, folds: int | None,
+    items: Sequence[Labelled], recipe: Recipe, parent: Model | None, device: str, folds: int | None,
     overwrite: bool, output: Path,
 ) -> None:  # fmt: skip
     from wsiseg.cluster.resources import cores
@@ -128,7 +126,7 @@ def _print_table(rows: dict[str, dict[str, float]]) -> None:
     print_scores(rows, {key: title for key, title in headings.items() if any(key in each for each in rows.values())})
 
 
-def _print_trained(model: "Model", parent: "Model | None", recipe: "Recipe", output: Path) -> None:
+def _print_trained(model: Model, parent: Model | None, recipe: Recipe, output: Path) -> None:
     from wsiseg.training.fine_tuning import verdict
 
     rows = {}

@@ -1,7 +1,5 @@
 """The workers of a run, wherever they are. They are started, and Dask imported, when the first task needs them."""
 
-from __future__ import annotations
-
 import json
 import logging
 import os

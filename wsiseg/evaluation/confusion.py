@@ -26,7 +26,7 @@ class Confusion:
     counts: Counter[tuple[str, str]]
 
     @classmethod
-    def of_pairs(cls, true: Points, found: Points, pairs: tuple[Indices, Indices], types: Sequence[str]) -> "Confusion":
+    def of_pairs(cls, true: Points, found: Points, pairs: tuple[Indices, Indices], types: Sequence[str]) -> Confusion:
         partners = np.full(len(true), MISSED, object)
         partners[pairs[0]] = found.classes[pairs[1]]
         as_named = Counter(zip(true.classes, partners, strict=True))
@@ -37,10 +37,10 @@ class Confusion:
         return cls(tuple(types), counts)
 
     @classmethod
-    def of_matrix(cls, matrix: Mapping[str, Mapping[str, int]], types: Sequence[str]) -> "Confusion":
+    def of_matrix(cls, matrix: Mapping[str, Mapping[str, int]], types: Sequence[str]) -> Confusion:
         return cls(tuple(types), Counter({(true, found): row[found] for true, row in matrix.items() for found in row}))
 
-    def __add__(self, other: "Confusion") -> "Confusion":
+    def __add__(self, other: Confusion) -> Confusion:
         return Confusion(tuple(dict.fromkeys(self.types + other.types)), self.counts + other.counts)
 
     def matrix(self) -> dict[str, dict[str, int]]:

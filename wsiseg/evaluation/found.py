@@ -30,7 +30,7 @@ class Found:
     types: tuple[str, ...] = ()
 
     @classmethod
-    def of_table(cls, read: Callable[[Box], Labels], nuclei: pa.Table, types: Sequence[str]) -> "Found":
+    def of_table(cls, read: Callable[[Box], Labels], nuclei: pa.Table, types: Sequence[str]) -> Found:
         classes = None
         if types:
             places = pc.index_in(nuclei["cell_type"].cast(pa.string()), pa.array(types)).fill_null(len(types))
@@ -39,7 +39,7 @@ class Found:
         return cls(read, Points.of(xy, classes, nuclei["id"].to_numpy()), tuple(types))
 
     @classmethod
-    def of_results(cls, folder: Path, canvas: Box, types: Sequence[str]) -> "Found":
+    def of_results(cls, folder: Path, canvas: Box, types: Sequence[str]) -> Found:
         """From the table and the mask in a slide's folder."""
         try:
             with (folder / TABLE).open("rb") as file:
@@ -49,7 +49,7 @@ class Found:
         return cls.of_table(partial(read_mask, folder / MASK, canvas), nuclei, types)
 
     @classmethod
-    def of_saved(cls, saved: Truth) -> "Found":
+    def of_saved(cls, saved: Truth) -> Found:
         """From any file that could be true nuclei. Classes are taken as the usual types where they mean one."""
         points = saved.all_points()
         meant = {name: type_of(name, tuple(SYNONYMS)) or name for name in sorted(set(points.classes))}

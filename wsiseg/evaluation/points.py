@@ -34,7 +34,7 @@ class Points:
     ids: NDArray[np.int64]
 
     @classmethod
-    def of(cls, xy: Any, classes: Any = None, ids: Any = None) -> "Points":
+    def of(cls, xy: Any, classes: Any = None, ids: Any = None) -> Points:
         """By default they have no class, and count from 1."""
         xy = np.asarray(xy, np.float64).reshape(-1, 2)
         classes = np.full(len(xy), "", object) if classes is None else np.asarray(classes, object)
@@ -43,18 +43,18 @@ class Points:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def __getitem__(self, chosen: NDArray[np.bool_] | NDArray[np.integer]) -> "Points":
+    def __getitem__(self, chosen: NDArray[np.bool_] | NDArray[np.integer]) -> Points:
         return Points(self.xy[chosen], self.classes[chosen], self.ids[chosen])
 
-    def without(self, indices: NDArray[np.integer]) -> "Points":
+    def without(self, indices: NDArray[np.integer]) -> Points:
         return self[np.delete(np.arange(len(self)), indices)]
 
-    def labelled(self, ids: NDArray[np.int64]) -> "Points":
+    def labelled(self, ids: NDArray[np.int64]) -> Points:
         """The points that have these ids, in the order of their ids."""
         order = np.argsort(self.ids)
         return self[order[np.isin(self.ids[order], ids)]]
 
-    def within(self, box: Box) -> "Points":
+    def within(self, box: Box) -> Points:
         return self[np.all((self.xy >= box[:2]) & (self.xy < box[2:]), axis=1)]
 
 

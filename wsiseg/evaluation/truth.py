@@ -63,7 +63,7 @@ class Truth:
             labels[~inside(self.labelled, box)] = UNLABELLED
         return labels
 
-    def within(self, area: shapely.Geometry) -> "Truth":
+    def within(self, area: shapely.Geometry) -> Truth:
         return replace(self, labelled=self.labelled & area)
 
 

@@ -17,7 +17,7 @@ def upgraded_card(card: dict[str, Any]) -> dict[str, Any]:
     return card | {"architecture": "compact-untyped"} if card["architecture"] == "compact" else card
 
 
-def stored_engine(tensors: Mapping[str, NDArray[Any]], threads: int) -> "Engine":
+def stored_engine(tensors: Mapping[str, NDArray[Any]], threads: int) -> Engine:
     """Runs the stored graph as far as its head, so that the nuclei stay exactly as they were."""
     from wsiseg.models.int8_engine import Int8Engine
     from wsiseg.models.openvino_runtime import openvino

@@ -18,7 +18,7 @@ class Unpool(openvino.Op):  # type: ignore[misc]
     def validate_and_infer_types(self) -> None:
         self.set_output_type(0, self.get_input_element_type(0), self.get_input_partial_shape(1))
 
-    def clone_with_new_inputs(self, inputs: list[Any]) -> "Unpool":
+    def clone_with_new_inputs(self, inputs: list[Any]) -> Unpool:
         return Unpool(inputs)
 
     def visit_attributes(self, _visitor: Any) -> bool:

@@ -45,7 +45,7 @@ class Colouring:
     span: tuple[float, float] | None = None
 
 
-def offered(result: "Result") -> dict[str, str]:
+def offered(result: Result) -> dict[str, str]:
     """The title of each colouring that a slide can have, by its name. The first is its default."""
     summary = result.summary
     special = {
@@ -60,7 +60,7 @@ def offered(result: "Result") -> dict[str, str]:
     return {name: title for name, title in special.items() if title} | known
 
 
-def colouring(result: "Result", name: str | None = None) -> Colouring:
+def colouring(result: Result, name: str | None = None) -> Colouring:
     """A colouring by its name, or the slide's default."""
     titles = offered(result)
     name = name or next(iter(titles))
@@ -87,7 +87,7 @@ def _by_value(name: str, title: str, values: list[str] | list[int], labels: list
     return Colouring(name, title, name, [*own, colours.UNKNOWN], kinds, labels)
 
 
-def _by_measurement(result: "Result", measured: registry.Column) -> Colouring:
+def _by_measurement(result: Result, measured: registry.Column) -> Colouring:
     name = measured.name
     low, high = (0.0, 1.0) if name in PROBABILITIES else _usual_span(result, name)
 
@@ -99,7 +99,7 @@ def _by_measurement(result: "Result", measured: registry.Column) -> Colouring:
     return Colouring(name, measured.heading, name, own, kinds, span=(low, high))
 
 
-def _usual_span(result: "Result", name: str) -> tuple[float, float]:
+def _usual_span(result: Result, name: str) -> tuple[float, float]:
     """Over the whole slide, so that a colour means the same wherever one looks."""
     step = (result.summary.nuclei or 0) // MAX_SAMPLE + 1
     sample = np.concatenate([np.array(np.asarray(rows[name], np.float64)[::step]) for rows in result.batches([name])])
@@ -107,11 +107,11 @@ def _usual_span(result: "Result", name: str) -> tuple[float, float]:
     return low, high
 
 
-def _has_verdicts(result: "Result") -> bool:
+def _has_verdicts(result: Result) -> bool:
     return bool(result.summary.scores) and (result.folder / COMPARISON).exists()
 
 
-def _against_truth(result: "Result", title: str) -> Colouring:
+def _against_truth(result: Result, title: str) -> Colouring:
     scored = verdicts.read_verdicts(result.folder)
     by_id = np.full((result.summary.nuclei or 0) + 1, UNSCORED, np.uint8)
     for kind, word in ((HIT, verdicts.HIT), (FALSE, verdicts.FALSE)):

@@ -34,7 +34,7 @@ class DensityMap(NamedTuple):
 
 
 def density_map(
-    result: "Result",
+    result: Result,
     ground: Ground | None,
     box: Box,
     mpp: Pair,

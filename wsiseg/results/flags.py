@@ -56,7 +56,7 @@ def explain(flags: dict[str, str]) -> list[Flag]:
     return sorted(explained, key=lambda flag: -flag.seriousness)
 
 
-def quality_flags(plan: "Plan", nuclei: int, figures: "Figures", unreadable: list[Box]) -> dict[str, str]:
+def quality_flags(plan: Plan, nuclei: int, figures: Figures, unreadable: list[Box]) -> dict[str, str]:
     """The cause and the remedy of each thing that is amiss, under a short name."""
     causes = {}
     if plan.likely_mpp:

@@ -43,7 +43,7 @@ class Ground:
     regions: list[Annotation]
 
     @classmethod
-    def of(cls, survey: Survey) -> "Ground":
+    def of(cls, survey: Survey) -> Ground:
         plan = survey.plan
         cover, areas = Cover(survey.cover, plan.thumbnail_scale), Areas(plan.tissue_mm2, plan.pen_mm2)
         segmented = [region.polygon for region in survey.regions]
@@ -68,7 +68,7 @@ class Ground:
                 return False
         return True
 
-    def with_regions(self, regions: list[Annotation]) -> "Ground":
+    def with_regions(self, regions: list[Annotation]) -> Ground:
         return replace(self, regions=regions)
 
     def mm2(self, polygon: shapely.Geometry) -> float:

@@ -21,7 +21,7 @@ class Owner(NamedTuple):
     core: str = ""
 
     @classmethod
-    def of(cls, core: Annotation) -> "Owner":
+    def of(cls, core: Annotation) -> Owner:
         return cls(core.case, "" if core.case else core.name)
 
 

@@ -79,7 +79,7 @@ class Listing(BaseModel, frozen=True):
     is_seen: bool = True
     is_rechecked: bool = False
 
-    def changed(self, **fields: object) -> "Listing":
+    def changed(self, **fields: object) -> Listing:
         return self.model_copy(update=fields)
 
 

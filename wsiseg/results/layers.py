@@ -58,7 +58,7 @@ class LeftOut(NamedTuple):
     legend: dict[str, Colour]
 
 
-def outlines(result: "Result", box: Box, mpp: Pair, colouring: Colouring) -> Outlines:
+def outlines(result: Result, box: Box, mpp: Pair, colouring: Colouring) -> Outlines:
     """The nuclei that touch a box and, against true nuclei, those that were missed there."""
     rows = result.nuclei(box, list(dict.fromkeys(["id", "x_px", "y_px", OUTLINE, colouring.column])))
     centres = np.c_[rows["x_px"], rows["y_px"]]
@@ -66,7 +66,7 @@ def outlines(result: "Result", box: Box, mpp: Pair, colouring: Colouring) -> Out
     return _with_misses(found, result, box, mpp) if colouring.name == TRUTH else found
 
 
-def _with_misses(found: Outlines, result: "Result", box: Box, mpp: Pair) -> Outlines:
+def _with_misses(found: Outlines, result: Result, box: Box, mpp: Pair) -> Outlines:
     near = verdicts.read_verdicts(result.folder, box.grow(round(MISS_REACH_UM / min(mpp))))
     misses = near.filter(pc.field("kind") == verdicts.MISS)
     centres = np.c_[misses["x_px"], misses["y_px"]]

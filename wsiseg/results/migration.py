@@ -59,5 +59,5 @@ def failed_attempt(folder: Path) -> str | None:
     try:
         attempt = json.loads((folder / ATTEMPT).read_bytes())
         return str(attempt["message"]) if attempt["status"] == "failed" else None
-    except (OSError, ValueError, KeyError):
+    except OSError, ValueError, KeyError:
         return None

@@ -29,7 +29,7 @@ SHIFT = 4
 THICK_LINES_BELOW_UM = 0.35
 
 
-def overlay(result: "Result", corners: Sequence[float] | None, colour_by: str | None, legend: bool) -> Image.Image:
+def overlay(result: Result, corners: Sequence[float] | None, colour_by: str | None, legend: bool) -> Image.Image:
     """See `Result.overlay`."""
     chosen, summary = colouring(result, colour_by), result.summary
     assert summary.settings is not None

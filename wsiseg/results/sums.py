@@ -31,7 +31,7 @@ class Sums:
     epithelial_grades: list[float] = field(default_factory=lambda: [0, 0, 0, 0])
     hot_spot_percent: float | None = None
 
-    def add(self, other: "Sums") -> None:
+    def add(self, other: Sums) -> None:
         """Take in another group. The hot spot is the hotter one."""
         self.nuclei += other.nuclei
         self.tissue_mm2 += other.tissue_mm2

@@ -15,12 +15,12 @@ class Pairs(NamedTuple):
     groups: NDArray[np.int64]
 
     @classmethod
-    def distinct(cls, rows: NDArray[np.integer], groups: NDArray[np.integer]) -> "Pairs":
+    def distinct(cls, rows: NDArray[np.integer], groups: NDArray[np.integer]) -> Pairs:
         keys = np.sort(rows.astype(np.int64) << 32 | groups)
         keys = keys[np.diff(keys, prepend=-1) > 0]
         return cls(keys >> 32, keys & 0xFFFFFFFF)
 
-    def regrouped(self, new: NDArray[np.int64]) -> "Pairs":
+    def regrouped(self, new: NDArray[np.int64]) -> Pairs:
         """With group i replaced by `new[i]`, or left out if that is negative."""
         groups = new[self.groups]
         return self.distinct(self.rows[groups >= 0], groups[groups >= 0])

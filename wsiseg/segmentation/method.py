@@ -19,7 +19,7 @@ class Method(BaseModel, frozen=True):
     halo: int
 
     @classmethod
-    def of(cls, model: Model, settings: Settings) -> "Method":
+    def of(cls, model: Model, settings: Settings) -> Method:
         needs = model.card.needs
         return cls(
             model=model.source,

@@ -113,7 +113,7 @@ class Survey:
     def black_canvas(self) -> Mask | None:
         return black_canvas(self.thumbnail, self.plan.thumbnail_scale[0] * self.plan.mpp[0])
 
-    def near(self, areas: list[Box]) -> "Survey":
+    def near(self, areas: list[Box]) -> Survey:
         """With only the tiles that reach into some level-0 boxes."""
         tiles = sorted({tile for area in areas for tile in self.plan.tiles_reaching(area)})
         cores = [self.plan.tiles[tile] for tile in tiles]

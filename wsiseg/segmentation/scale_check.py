@@ -51,7 +51,7 @@ class Finding:
         """By how many steps, up to one, the nuclei are larger or smaller than usual."""
         return min(abs(math.log2(self.area / USUAL_AREA)) / 2, 1) if self.nuclei else 1
 
-    def gain_over(self, other: "Finding") -> float:
+    def gain_over(self, other: Finding) -> float:
         more = (self.share - other.share) / max(self.share, other.share, 1e-9)
         return (
             more + AREA_WEIGHT * (other.oddness - self.oddness)

@@ -33,7 +33,7 @@ class _Image:
     channels: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, file: str, group: Any) -> "_Image":
+    def of(cls, file: str, group: Any) -> _Image:
         attributes = _attributes(group)
         if "multiscales" not in attributes:
             raise SlideError(f"{file}: this Zarr store is no OME-Zarr image. Give the group that has `multiscales`.")

@@ -29,7 +29,7 @@ def open_slide(path: Path) -> Slide:
     try:
         with watchdog.reading():
             slide = _open(path)
-    except (WsisegError, MemoryError):
+    except WsisegError, MemoryError:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise SlideError(f"{path.name}: {error.strerror}. Check the path and its permissions.") from error

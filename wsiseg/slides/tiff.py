@@ -113,7 +113,7 @@ class _Series:
             images.append(replace(image, readers=image.readers | fast, tiles=tiles, is_level=is_level))
         return images
 
-    def may_be_level_of(self, main: "_Series") -> bool:
+    def may_be_level_of(self, main: _Series) -> bool:
         mine, theirs = self.planes[0], main.planes[0]
         is_alike = (mine.axes, mine.size("C"), mine.array.dtype) == (theirs.axes, theirs.size("C"), theirs.array.dtype)
         return is_alike and 2 * self.picture.pixels < main.picture.pixels and not is_associated(self.picture.name)

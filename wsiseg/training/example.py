@@ -52,7 +52,7 @@ class Example:
     def nuclei(self) -> int:
         return len(self.marks.xy) if self.is_points else max(int(self.labels.max()), 0)
 
-    def rows(self, start: int, end: int) -> "Example":
+    def rows(self, start: int, end: int) -> Example:
         labels, marks = self.labels[start:end], self.marks
         kept = (marks.xy[:, 1] >= start) & (marks.xy[:, 1] < end)
         labels, marked = renumbered(labels, marks.labels[kept])

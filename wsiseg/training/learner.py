@@ -22,7 +22,7 @@ class Learner(nn.Module):
         self.classifier = nn.Conv2d(FEATURES, types, 1) if types else None
 
     @classmethod
-    def of(cls, model: Model) -> "Learner":
+    def of(cls, model: Model) -> Learner:
         """A trained model. Its types stay as they are, and hold its features in place."""
         learner = cls(load_network(model), len(model.card.types))
         learner.take_classifier(model.card)

@@ -64,7 +64,7 @@ def record(row: Row, version: str, said: Said) -> None:
 def _user() -> str:
     try:
         return printable(getpass.getuser())
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return ""
 
 

@@ -27,7 +27,7 @@ def check_cell_radius(radius_um: float | None) -> None:
         )
 
 
-def export(result: "Result", path: Path, to: Format, cell_radius_um: float | None = None) -> None:
+def export(result: Result, path: Path, to: Format, cell_radius_um: float | None = None) -> None:
     """Write `path` whole or not at all. A radius of 0 gives no cells, as in QuPath."""
     if to not in SUFFIXES:
         raise UsageError(f'There is no export to "{to}". Choose from {", ".join(SUFFIXES)}.')
