@@ -73,7 +73,7 @@ def run(
     inputs: str | Path | Sequence[str | Path],
     output: str | Path = "results",
     *,
-    client: Client | None = None,
+    client: "Client | None" = None,
     config: str | Path | None = None,
     **settings: Any,
 ) -> list[Result]:

@@ -41,4 +41,6 @@ def test_a_turned_crop_still_points_at_its_centres(way):
 def test_a_steps_batch_does_not_depend_on_where_training_began():
     source = crops(batch=4, showings=2, crop=32, steps=4)
     straight, resumed = list(batches(source, 0, CPU, 0)), list(batches(source, 3, CPU, 0))
-    assert len(straight) == 4 and len(straight[0][0]) == 4 and all(map(torch.equal, straight[3], resumed[0]))
+    assert (
+        len(straight) == 4 and len(straight[0][0]) == 4 and all(map(torch.equal, straight[3], resumed[0], strict=True))
+    )

@@ -47,4 +47,4 @@ def print_matrix(matrix: Mapping[str, Mapping[str, int]]) -> None:
     rows = [["true \\ found", *columns], *([name, *map("{:,}".format, row.values())] for name, row in matrix.items())]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     for name, *cells in rows:
-        print(plain("  ".join([name.ljust(first), *map(str.rjust, cells, widths)])))
+        print(plain("  ".join([name.ljust(first), *map(str.rjust, cells, widths, strict=True)])))

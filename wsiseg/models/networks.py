@@ -76,8 +76,9 @@ class UNet(nn.Module):
             nn.Sequential(conv_block(fine, coarse, stride=2), Residual(coarse, widths))
             for (fine, coarse), widths in zip(pairwise(encoded), inner, strict=True)
         )
-        self.narrow = nn.ModuleList(map(partial(conv_block, size=1), (coarsest, eighth, quarter), skipped))
-        self.decoder = nn.ModuleList(map(conv_block, skipped, decoded))
+        narrowed = zip((coarsest, eighth, quarter), skipped, strict=True)
+        self.narrow = nn.ModuleList(conv_block(coarse, fine, size=1) for coarse, fine in narrowed)
+        self.decoder = nn.ModuleList(map(conv_block, skipped, decoded, strict=True))
         self.head = nn.Conv2d(half, MAPS * 4, 1)
         self.types = TypeBranch(quarter, eighth, coarsest) if is_typed else None
 

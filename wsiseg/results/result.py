@@ -58,14 +58,14 @@ class Result:
 
     def overlay(
         self, box: tuple[float, float, float, float] | None = None, colour_by: str | None = None, legend: bool = True
-    ) -> Image:
+    ) -> "Image":
         """The viewer's picture of (left, top, right, bottom) in level-0 pixels, or of the whole slide."""
         from wsiseg.results.overlay import overlay
 
         self._file(TABLE)
         return overlay(self, box, colour_by, legend)
 
-    def mask(self, level: int = 0) -> zarr.Array[Any]:
+    def mask(self, level: int = 0) -> "zarr.Array[Any]":
         """A level of the mask, which is read only where it is indexed."""
         import zarr
 

@@ -117,7 +117,7 @@ class _Pyramid:
         if not any(spots):  # Nothing is misplaced on blank glass, but a large image may have tissue that was not hit.
             is_blank = image.width * image.height <= SMALL_PIXELS
             return possible[0] if image.is_level and (is_usual or is_blank) else None
-        agreement = list(map(self._agreement, spots, possible))
+        agreement = list(map(self._agreement, spots, possible, strict=True))
         return possible[int(np.argmax(agreement))] if max(agreement) > MIN_CORRELATION else None
 
     def _filled(self, scale: Pair) -> Box:

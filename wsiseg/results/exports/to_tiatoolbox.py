@@ -30,5 +30,5 @@ def write(result: Result, path: Path, cell_radius_um: float | None) -> None:
                 row["type"] = row.get("cell_type") or NUCLEUS[0]
                 if cell_radius_um:
                     row[OUTLINE] = shapely.from_wkb(row[OUTLINE]).wkt
-            annotations = list(map(storage.Annotation, polygons_of(batch[drawn]), rows))
+            annotations = list(map(storage.Annotation, polygons_of(batch[drawn]), rows, strict=True))
             store.append_many(annotations, [str(row["id"]) for row in rows])
