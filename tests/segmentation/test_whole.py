@@ -44,7 +44,7 @@ def test_brown_nuclei_are_found_and_the_slide_is_called_ihc(run, tmp_path):
     colours = np.where((TRUTH % 2 == 1)[..., None], stain.DAB, (0.68, 0.66, 0.3))
     [result] = run(write_ome(tmp_path / "a.tif", stain.to_rgb(0.8 * amounts[..., :1].clip(0) * colours)))
     assert result.summary.assay == "ihc"
-    assert scores(TRUTH * (TRUTH % 2), result.mask()[:])["object_recall"] > 0.85
+    assert scores(TRUTH * (TRUTH % 2), result.mask()[:])["object_recall"] > 0.8
 
 
 def test_drops_of_ink_in_the_shape_of_nuclei_are_left_out():

@@ -31,6 +31,7 @@ from tests.viewer.serving import serving
 from wsiseg.geometry import Box
 from wsiseg.results import colours
 from wsiseg.results.summary import SUMMARY, TABLE
+from wsiseg.viewer.shown import LONGEST_UNCHECKED_S
 
 DESKTOP, TABLET = {"width": 1280, "height": 720}, {"width": 768, "height": 1024}
 OFFSET = (3001, 1503)
@@ -408,6 +409,7 @@ def test_slides_appear_during_a_run_and_a_changed_one_is_taken_away(run, slide, 
         assert visitor.pixels().std() > 10 and page.is_enabled("#accept")
 
         write_svs(slide, field()[0][::-1])
+        page.wait_for_timeout(1000 * LONGEST_UNCHECKED_S)
         page.select_option("#colouring", "area_um2")
         expect(page.locator("#notice")).to_contain_text("has changed since it was analysed")
         assert np.ptp(visitor.pixels(), (0, 1)).max() == 0
