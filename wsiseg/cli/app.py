@@ -1,7 +1,5 @@
 """The `wsiseg` command."""
 
-import atexit
-import gc
 import signal
 import sys
 from typing import Annotated
@@ -46,7 +44,6 @@ def main() -> None:
     """Exit with 2 for wrong usage, 1 for any other failure, and 130 when stopped."""
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    atexit.register(gc.freeze)  # Spares the last collection, which takes a tenth of a second.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="wsiseg")
