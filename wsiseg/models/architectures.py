@@ -20,7 +20,7 @@ class Needs:
     """Sizes are in the model's pixels. The halo covers a 50 µm nucleus centred on a seam at 0.5 µm/px, with context.
 
     `worker_gb` is one worker's peak at that tile size. `core_seconds_per_mm2` is the whole job's cost on dense
-    tissue, from benchmarks/speed.py.
+    tissue, roughly, on a processor with VNNI.
     """
 
     tile_size: int
@@ -30,7 +30,7 @@ class Needs:
 
 
 ARCHITECTURES = {
-    "compact-slim": Needs(tile_size=2048, halo=64, worker_gb=1.25, core_seconds_per_mm2=1.1),
+    "compact-slim": Needs(tile_size=2048, halo=64, worker_gb=1.25, core_seconds_per_mm2=0.6),
     "compact": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
     "compact-untyped": Needs(tile_size=2048, halo=80, worker_gb=1.25, core_seconds_per_mm2=0.65),
     "precise": Needs(tile_size=1792, halo=80, worker_gb=1.25, core_seconds_per_mm2=1.8),
